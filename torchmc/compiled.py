@@ -1,0 +1,114 @@
+"""How this package uses Numba: compiler settings, the disk cache, threads, and two machine instructions."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic
+
+BLOCK = 8  # `count_below` compares this many limits at once
+index = np.uint64  # an unsigned index spares Numba's test for negative ones
+
+# Kernels allocate nothing, so reference counting (an atomic operation for every array passed) can be off.
+_SETTINGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+inline: Callable[[Callable], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)
+
+
+def kernel(function: Callable) -> Any:
+    """Compiled once per machine, and run without the GIL.
+
+    Numba's cache notices changes only to the function's own file. Its key includes the function's name, so the
+    name carries a digest of every file whose code gets inlined.
+    """
+    function.__qualname__ += "_" + _digest()
+    return numba.njit(cache=True, nogil=True, **_SETTINGS)(function)
+
+
+@cache
+def _digest() -> str:
+    package = Path(__file__).parent
+    shared = ["compiled.py", "rules.py", "estimators.py", "engines/records.py", "engines/numba_steps.py"]
+    return hashlib.sha256(b"".join((package / name).read_bytes() for name in shared)).hexdigest()[:10]
+
+
+def threads() -> int:
+    """NUMBA_NUM_THREADS, or else the cores that this process may use."""
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads(), "torchmc")
+
+
+def in_parallel(work: Callable, shares: Iterable) -> list:
+    first, *others = shares
+    futures = [_pool(os.getpid()).submit(work, share) for share in others]
+    return [work(first), *(future.result() for future in futures)]
+
+
+def split(count: int, parts: int) -> list[slice]:
+    """Up to `parts` slices of nearly equal size that cover range(count)."""
+    parts = max(1, min(parts, count))
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+class _Announcer(event.Listener):
+    said = False
+
+    def on_start(self, event: event.Event) -> None:
+        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("torchmc"):
+            self.said = True
+            print("torchmc: compiling kernels, once for this machine...", file=sys.stderr, flush=True)
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.int64)])
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start fetching array[at] from memory. An address outside the array is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, at), generate
+
+
+@intrinsic
+def count_below(typing: Any, limits: Any, at: Any, draw: Any) -> Any:
+    """How many of the int32 `limits[at : at + BLOCK]` are under the draw: one vector comparison, and no branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(32), BLOCK)
+        row = builder.load(builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer()), align=4)
+        value = context.cast(builder, arguments[2], signature.args[2], types.int32)
+        one = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+        every = builder.shuffle_vector(one, one, vector([0] * BLOCK))
+        bits = builder.bitcast(builder.icmp_signed("<", row, every), ir.IntType(BLOCK))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(limits, at, draw), generate

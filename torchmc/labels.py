@@ -1,0 +1,27 @@
+"""Names of states and actions."""
+
+import re
+from collections.abc import Sequence
+
+Labels = tuple[str, ...] | range
+"""A range stands for states or actions that are known only by their index."""
+
+JOINER = "|"  # between the parts of a state that is several columns
+
+
+def natural_order(label: str) -> tuple:
+    """A sort key that puts s2 before s10."""
+    parts = re.split(r"(\d{1,18})", label)
+    return tuple(int(part) if i % 2 else part for i, part in enumerate(parts)), label
+
+
+def positions(labels: Sequence[object], within: Labels) -> list[int]:
+    """Where each label stands among others, or -1."""
+    place = {str(label): i for i, label in enumerate(within)}
+    return [place.get(str(label), -1) for label in labels]
+
+
+def listed(labels: Labels, chosen: Sequence[int], most: int = 8) -> str:
+    """A few labels for a message."""
+    more = f" and {len(chosen) - most:,} more" if len(chosen) > most else ""
+    return ", ".join(str(labels[i]) for i in chosen[:most]) + more
