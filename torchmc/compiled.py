@@ -1,4 +1,4 @@
-"""How this package uses Numba: compiler settings, the disk cache, threads, and two machine instructions."""
+"""How this package uses Numba: compiler settings, the disk cache, threads, and a few hints to the processor."""
 
 import hashlib
 import os
@@ -81,6 +81,33 @@ event.register("numba:compile", _Announcer())
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.int64)])
+
+
+@intrinsic
+def after(typing: Any, i: Any) -> Any:
+    """i + 1, hidden from the optimiser, which then leaves the loop rolled.
+
+    An unrolled loop has several exits to mispredict, and that costs more than it saves when trips are few and vary.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [builder.add(arguments[0], word(1))], False)
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no` for floats, by a bit mask: the compiler would branch, and mispredict."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        mask = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [builder.sext(arguments[0], word)], False)
+        yes, no = (builder.bitcast(value, word) for value in arguments[1:])
+        return builder.bitcast(builder.xor(no, builder.and_(mask, builder.xor(yes, no))), ir.DoubleType())
+
+    return types.float64(types.boolean, types.float64, types.float64), generate
 
 
 @intrinsic

@@ -44,14 +44,20 @@ def scramble(x: Any) -> Any:
 
 @rule
 def child(key: Any, number: Any) -> Any:
-    """Random bits for a seed's run, a run's episode or an episode's step. Step -1 draws the start."""
+    """The key of a seed's run, or of a run's episode."""
     return scramble(key ^ (number * -7046029254386353131))
 
 
 @rule
-def halves(bits: Any) -> Any:
-    """Two independent draws in [0, 2**31): for the action, and for the outcome."""
-    return bits & 0x7FFFFFFF, (bits >> 32) & 0x7FFFFFFF
+def draws(key: Any, step: Any) -> Any:
+    """An episode's two draws in [0, 2**31) at a step: for the action, and for the outcome. Step -1 draws the start.
+
+    This is `scramble` without its first shift, which two inputs that are already scrambled have no use for.
+    """
+    x = (key ^ scramble(step)) * -4658895280553007687
+    x = (x ^ ((x >> 27) & 0x1FFFFFFFFF)) * -7723592293110705685
+    high = (x >> 33) & 0x7FFFFFFF
+    return high, (x ^ high) & 0x7FFFFFFF
 
 
 @rule

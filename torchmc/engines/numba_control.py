@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchmc.compiled import index, inline, kernel
+from torchmc.compiled import after, choose, index, inline, kernel
 from torchmc.engines import records as at
 from torchmc.engines.numba_steps import advance, begin_episodes, compiled_rules, fill_limits, first_time, walk_back
 
@@ -16,30 +16,36 @@ class Desk(NamedTuple):
     uniform: Any  # [S] float64: 1 / the number of allowed actions
     behavior: Any  # [S * A] float64: without exploring
     target: Any  # [S * A] float64: likewise; the same array where the two agree
+    barred: Any  # [S * A] float64: -inf where the action is not allowed, else 0
+    top: Any  # [S] float64: the greedy action's Q
+    rival: Any  # [S] float64: at least the Q of every other action; inf where the best are tied
     temperature: Any  # [S] float64: what the state's softmax was last computed for
     ratio: Any  # [S * A] float64
     offset: Any  # [S * A] float64
-    sums: Any  # [3 * (S * A + 1)] float64: the round's; repeated visits go to the last slot
+    sums: Any  # [3 * (S * A + lanes)] float64: the round's, then a slot for each lane's repeated visits
     seen: Any  # [S * A] uint64
     pair_listed: Any  # [S * A] bool
     state_listed: Any  # [S] bool
     pairs: Any  # [S * A + 1] uint32: those that the round has visited
     states: Any  # [S + 1] uint32
-    reciprocal: Any  # [A + 1] float64: 1 / n, since dividing is slow
 
 
 @inline
-def _fill_greedy(world: Any, q: Any, row: Any, lowest: bool, reciprocal: Any, out: Any) -> None:
-    top, ties = -np.inf, 0
-    for pair in range(row, row + index(world.actions)):
-        top = max(top, q[pair] if world.allowed[pair] else -np.inf)
-    for pair in range(row, row + index(world.actions)):
-        best = world.allowed[pair] & compiled_rules.tied(q[pair], top) & ((ties == 0) | (not lowest))
-        out[pair] = best
-        ties += best
-    if ties > 1:
-        for pair in range(row, row + index(world.actions)):
-            out[pair] *= reciprocal[ties]
+def _fill_greedy(world: Any, desk: Any, q: Any, state: Any, lowest: bool, out: Any) -> None:
+    row, end = state * index(world.actions), (state + index(1)) * index(world.actions)
+    top, rival, ties, pair = -np.inf, -np.inf, 0, row
+    while pair < end:
+        value = q[pair] + desk.barred[pair]
+        top, rival, pair = max(top, value), max(rival, min(top, value)), after(pair)
+    pair = row
+    while pair < end:
+        best = compiled_rules.tied(q[pair] + desk.barred[pair], top)
+        out[pair] = best & ((ties == 0) | (not lowest))
+        ties, pair = ties + best, after(pair)
+    desk.top[state], desk.rival[state] = top, rival if ties == 1 else np.inf
+    if ties > 1 and not lowest:
+        for pair in range(row, end):
+            out[pair] /= ties
 
 
 @inline
@@ -61,14 +67,14 @@ def _refresh(world: Any, method: Any, desk: Any, q: Any, state: Any, numbers: An
     """Bring a state's policies up to date with Q."""
     row = index(state) * index(world.actions)
     if method.behavior == at.GREEDY:
-        _fill_greedy(world, q, row, method.lowest_ties, desk.reciprocal, desk.behavior)
+        _fill_greedy(world, desk, q, index(state), method.lowest_ties, desk.behavior)
     elif method.behavior == at.SOFTMAX:
         _fill_softmax(world, q, row, numbers[at.TEMPERATURE], method.relative_temperature, desk.behavior)
         desk.temperature[state] = numbers[at.TEMPERATURE]
     if method.softmax_target:
         _fill_softmax(world, q, row, numbers[at.TARGET_TEMPERATURE], False, desk.target)
     elif method.behavior != at.GREEDY and not method.on_policy:
-        _fill_greedy(world, q, row, method.lowest_ties, desk.reciprocal, desk.target)
+        _fill_greedy(world, desk, q, index(state), method.lowest_ties, desk.target)
     fill_limits(desk.behavior, np.int64(row), world.actions, desk.limits, np.int64(state) * width)
 
 
@@ -86,38 +92,41 @@ def _play(world: Any, method: Any, desk: Any, lanes: Any, q: Any, count: int, nu
     """Play the episodes in the lanes, and leave each with the value of its tail. Gives the number of steps."""
     width = len(desk.limits) // (2 * world.states)
     epsilon_limit = np.int64(compiled_rules.limit(numbers[at.EPSILON])) - 1
-    steps, live, t, discount, returns = index(0), index(count), 0, 1.0, 0.0
-    while live:
+    head, end, t = index(0), index(count), 0
+    while head < end:
         if method.behavior == at.SOFTMAX:
             # A falling temperature changes every state's policy; only the states that are met pay for it.
-            for i in range(steps, steps + live):
+            for i in range(head, end):
                 state = index(lanes.state[lanes.tape_lane[i]])
                 if desk.temperature[state] != numbers[at.TEMPERATURE]:
                     _refresh(world, method, desk, q, state, numbers, width)
         if t == world.cap:
             break
-        going, earned = advance(world, lanes, steps, live, t, desk.limits, width, epsilon_limit)
-        returns += discount * earned
-        steps, live, t, discount = steps + live, going, t + 1, discount * world.gamma
+        head, end, t = end, advance(world, lanes, head, end, t, desk.limits, width, epsilon_limit), t + 1
     for lane in range(count):
         lanes.later[lane], lanes.weight[lane] = 0.0, 1.0
     if method.bootstrap_cuts:
-        for i in range(steps, steps + live):
+        for i in range(head, end):
             lanes.later[lanes.tape_lane[i]] = _target_value(world, desk, q, lanes.state[lanes.tape_lane[i]], numbers)
-    totals[at.STEPS] += steps
-    totals[at.CUTS] += live
-    totals[at.RETURNS] += returns
-    return steps
+    totals[at.STEPS] += head
+    totals[at.CUTS] += end - head
+    return head
 
 
 @inline
-def _list_pairs(desk: Any, lanes: Any, steps: Any, listed: Any) -> Any:
-    for i in range(steps):
+def _review(desk: Any, lanes: Any, steps: Any, listed: Any, first_visit: bool) -> Any:
+    """List the pairs that are new to the round, and send repeated visits past the table. Also sums the rewards."""
+    earned, i = 0.0, index(0)
+    while i < steps:
         pair = lanes.tape_pair[i]
         desk.pairs[listed] = pair
         listed += index(not desk.pair_listed[pair])
         desk.pair_listed[pair] = True
-    return listed
+        if first_visit:
+            lane = lanes.tape_lane[i]
+            lanes.tape_slot[i] = pair if first_time(desk.seen, pair, lane) else np.uint32(len(desk.seen) + lane)
+        earned, i = earned + lanes.tape_reward[i], after(i)
+    return listed, earned
 
 
 @inline
@@ -132,9 +141,19 @@ def _fill_coefficients(world: Any, method: Any, desk: Any, q: Any, pair: Any, nu
 
 
 @inline
+def _may_change(desk: Any, state: Any, pair: Any, value: float) -> bool:
+    """Whether a pair's new Q may change which actions are greedy. Mostly it cannot, and the state needs no work."""
+    greedy = desk.behavior[pair] > 0
+    desk.top[state] = top = choose(greedy, value, desk.top[state])
+    desk.rival[state] = rival = max(desk.rival[state], choose(greedy, -np.inf, value))
+    return compiled_rules.tied(rival, top)
+
+
+@inline
 def _update(world: Any, method: Any, desk: Any, runs: Any, run: int, listed: Any, numbers: Any) -> None:
     """Fold the round's sums into Q, clear them, and refresh the states that they belong to."""
     q, past, count, changed = runs.q[run], runs.weight[run], runs.count[run], index(0)
+    greedy_only = method.behavior == at.GREEDY and not method.softmax_target
     for i in range(listed):
         pair = desk.pairs[i]
         slot = index(3) * pair
@@ -148,8 +167,9 @@ def _update(world: Any, method: Any, desk: Any, runs: Any, run: int, listed: Any
         desk.sums[slot] = desk.sums[slot + index(1)] = desk.sums[slot + index(2)] = 0.0
         desk.pair_listed[pair], desk.seen[pair] = False, 0
         desk.states[changed] = state = pair // np.uint32(world.actions)
-        changed += index(not desk.state_listed[state])
-        desk.state_listed[state] = True
+        stale = not greedy_only or _may_change(desk, state, pair, q[pair])
+        changed += index(stale & (not desk.state_listed[state]))
+        desk.state_listed[state] |= stale
     width = len(desk.limits) // (2 * world.states)
     for i in range(changed):
         desk.state_listed[desk.states[i]] = False
@@ -165,20 +185,19 @@ def _round(
         count, known = min(len(lanes.state), end - begin), listed
         begin_episodes(world, lanes, runs.key[run], begin, count, first)
         steps = _play(world, method, desk, lanes, q, count, numbers, totals)
-        listed = _list_pairs(desk, lanes, steps, listed)
+        listed, earned = _review(desk, lanes, steps, listed, method.first_visit)
+        totals[at.RETURNS] += earned
         if not method.on_policy:
             for i in range(known, listed):
                 _fill_coefficients(world, method, desk, q, desk.pairs[i], numbers)
-        slots = lanes.tape_pair
-        if method.first_visit:
-            slots = lanes.tape_slot
+        if method.first_visit and begin + count < end:
             for i in range(steps):
-                pair = lanes.tape_pair[i]
-                slots[i] = pair if first_time(desk.seen, pair, lanes.tape_lane[i]) else np.uint32(len(q))
-            if begin + count < end:
-                for i in range(steps):
-                    desk.seen[lanes.tape_pair[i]] = 0
-        walk_back(lanes, steps, slots, world.gamma, method.estimator, desk.ratio, desk.offset, desk.sums, False)
+                desk.seen[lanes.tape_pair[i]] = 0
+        slots = lanes.tape_slot if method.first_visit else lanes.tape_pair
+        if method.on_policy:
+            walk_back(lanes, steps, slots, world.gamma, method.estimator, None, desk.offset, desk.sums, False)
+        else:
+            walk_back(lanes, steps, slots, world.gamma, method.estimator, desk.ratio, desk.offset, desk.sums, False)
         for lane in range(count):
             totals[at.WEIGHTS] += lanes.weight[lane]
             totals[at.SQUARED_WEIGHTS] += lanes.weight[lane] * lanes.weight[lane]

@@ -42,7 +42,7 @@ def tally(
         part = np.where(parts > 1, thread, (thread - np.arange(rows)) % threads())
         share = Batch(key, begin + size * np.minimum(part, parts) // parts, begin + size * np.minimum(part + 1, parts) // parts)
         seen = np.zeros(pairs + world.states if first_visit else 0, np.uint64)
-        out = np.zeros((rows, 3 * (planes * pairs + 1))), np.zeros((rows, world.states)), np.zeros(rows, np.uint64)
+        out = np.zeros((rows, 3 * (planes * pairs + MASK_BITS))), np.zeros((rows, world.states)), np.zeros(rows, np.uint64)
         numba_kernels.tally(world, policy, estimator, share, tails, seen, _lanes(world, first_visit), *out)
         return out
 
@@ -51,7 +51,7 @@ def tally(
         sums += other[0]
         cut_at += other[1]
         steps += other[2]
-    return Tally(*map(torch.from_numpy, (sums[:, :-3].reshape(rows, planes, pairs, 3), cut_at, steps.view(np.int64))))
+    return Tally(*map(torch.from_numpy, (sums[:, : -3 * MASK_BITS].reshape(rows, planes, pairs, 3), cut_at, steps.view(np.int64))))
 
 
 def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Played:
@@ -97,14 +97,16 @@ def _desk(world: World, method: Method, exploring: np.ndarray, uniform: np.ndarr
         uniform=uniform,
         behavior=behavior,
         target=behavior if same_target else np.empty(pairs),
+        barred=np.where(world.allowed, 0.0, -np.inf),
+        top=np.empty(states),
+        rival=np.empty(states),
         temperature=np.empty(states),
         ratio=np.ones(pairs),
         offset=np.empty(pairs),
-        sums=np.zeros(3 * (pairs + 1)),
+        sums=np.zeros(3 * (pairs + MASK_BITS)),
         seen=np.zeros(pairs, np.uint64),
         pair_listed=np.zeros(pairs, bool),
         state_listed=np.zeros(states, bool),
         pairs=np.empty(pairs + 1, np.uint32),
         states=np.empty(states + 1, np.uint32),
-        reciprocal=1 / np.arange(world.actions + 1).clip(1),
     )

@@ -14,7 +14,7 @@ def _mark_first_visits(world: Any, lanes: Any, steps: Any, seen: Any) -> None:
         lane, pair = lanes.tape_lane[i], index(lanes.tape_pair[i])
         new_state = first_time(seen, pairs + pair // actions, lane)
         slot = pair + pairs * index(not new_state)
-        lanes.tape_slot[i] = slot if first_time(seen, pair, lane) else index(2) * pairs
+        lanes.tape_slot[i] = slot if first_time(seen, pair, lane) else index(2) * pairs + lane
     for i in range(steps):
         seen[lanes.tape_pair[i]] = seen[pairs + index(lanes.tape_pair[i]) // actions] = 0
 

@@ -15,13 +15,13 @@ from torchmc import rules
 from torchmc.compiled import BLOCK, kernel
 from torchmc.engines.numba_steps import compiled_rules, fill_limits
 from torchmc.engines.records import EACH_EPISODE, EACH_ROUND, IN_TURN, Behavior, World
+from torchmc.errors import check_count
 from torchmc.mdp import MDP
-
-STARTS = ("environment", "exploring", "one_pair")
 
 
 def run_keys(seed: int, runs: int) -> Tensor:
-    return rules.child(rules.scramble(torch.tensor(seed + 1)), torch.arange(runs))
+    seeds = np.array([check_count("seed", seed, 0, 2**63 - 2) + 1])
+    return torch.from_numpy(rules.child(rules.scramble(seeds), np.arange(runs)))
 
 
 def world(mdp: MDP, device: torch.device, starts: str = "environment") -> World:

@@ -1,0 +1,93 @@
+"""The CUDA engine's host side: memory, and launches."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchmc.engines import triton_control, triton_kernels
+from torchmc.engines.records import GREEDY, SOFTMAX, Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
+from torchmc.engines.triton_steps import LANES
+from torchmc.estimators import Estimator
+
+WARP: int = LANES.value
+_PROGRAMS = 4096
+_SCRATCH_BYTES = 2**31
+
+
+def launch(kernel: Any, programs: int, world: World, *arguments: Any, **named: Any) -> None:
+    """Run a kernel, giving it the arguments that all have in common."""
+    tables = world.first_cell, world.cells, world.rewards, world.start_cells, world.allowed.view(torch.uint8)
+    sizes = {"starts": len(world.start_cells) // 8, "states": world.states, "cap": world.cap}
+    shape = {"ACTIONS": world.actions, "ORDER": world.start_order, "AT_PAIRS": world.starts_at_pairs}
+    with torch.cuda.device(world.cells.device) if world.cells.is_cuda else nullcontext():
+        kernel[(programs,)](tables, *arguments, **sizes, **shape, **named, num_warps=1)
+
+
+def tally(
+    world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: Tensor | None, first_visit: bool
+) -> Tally:
+    rows, pairs, planes = len(batch.key), len(behavior.ratio), 1 + first_visit
+    groups, words = max(1, -(-int((batch.end - batch.begin).max()) // WARP)), _words(world, first_visit)
+    programs = min(rows * groups, _PROGRAMS, _programs_that_fit(world, words))
+    copies = max(1, min(256, programs, 2**20 // (rows * pairs)))  # one copy of a small table serialises the atomics
+    sums, cut_at = behavior.ratio.new_zeros(copies, rows, planes, pairs, 3), behavior.ratio.new_zeros(rows, world.states)
+    steps = torch.zeros_like(batch.key)
+    launch(
+        triton_kernels.tally, programs, world, *behavior, _constants(world, estimator),
+        tuple(column.contiguous() for column in batch), cut_at if tail is None else tail.contiguous(),
+        *_scratch(world, programs, words), sums, cut_at, steps, rows=rows, groups=groups, copies=copies, words=words,
+        FIRST_VISIT=first_visit, BOOTSTRAP=tail is not None,
+    )  # fmt: skip
+    return Tally(sums.sum(0), cut_at, steps)
+
+
+def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Played:
+    pieces, size = [], WARP * _programs_that_fit(world, 0)
+    for first in range(begin, end, size):
+        count = min(size, end - first)
+        programs = -(-count // WARP)
+        tape, _ = _scratch(world, programs, 0)
+        length, final = tape.new_empty(programs * WARP), tape.new_empty(programs * WARP)
+        batch = tuple(tape.new_tensor([number]) for number in (key, first, first + count))
+        launch(triton_kernels.rollout, programs, world, limits, batch, tape, length, final)
+        words = tape.mT[torch.arange(world.cap, device=tape.device) < length.view(programs, WARP, 1)]
+        pieces.append(((words & 0xFFFFFFFF) >> 2, world.rewards[2 * (words >> 32) + 1], length[:count], final[:count]))
+    return Played(*map(torch.cat, zip(*pieces)))
+
+
+def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
+    (count, pairs), words = runs.q.shape, _words(world, method.first_visit)
+    target = method.behavior if method.on_policy else SOFTMAX if method.softmax_target else GREEDY
+    size = min(count, _programs_that_fit(world, words, 28 * pairs))
+    sums, visited = runs.q.new_zeros(size, pairs, 3), runs.q.new_empty(size, pairs, dtype=torch.int32)
+    scratch, span = _scratch(world, size, words), runs.key.new_tensor([rounds.begin, rounds.end])
+    for first in range(0, count, size):
+        share = tuple(table[first : first + size] for table in runs)
+        launch(
+            triton_control.learn, len(share[0]), world, method.fixed, _constants(world, method.estimator), span,
+            rounds.schedule, share, *scratch, sums, visited, round_size=method.round_size,
+            rounds=rounds.schedule.shape[1], words=words, FIRST_VISIT=method.first_visit,
+            BOOTSTRAP=method.bootstrap_cuts, BEHAVIOR=method.behavior, TARGET=target,
+            RELATIVE=method.relative_temperature, ON_POLICY=method.on_policy, LOWEST=method.lowest_ties,
+            WEIGHTED=method.estimator.weighted, CORRECTS=method.estimator.bootstraps,
+        )  # fmt: skip
+
+
+def _constants(world: World, estimator: Estimator) -> Tensor:
+    return world.rewards.new_tensor([world.gamma, estimator.d0, estimator.d1, estimator.clip])
+
+
+def _words(world: World, first_visit: bool) -> int:
+    """The 32-bit words in which a lane marks the pairs and states that it has met."""
+    return world.states * (world.actions + 1) // 32 + 1 if first_visit else 0
+
+
+def _programs_that_fit(world: World, words: int, other_bytes: int = 0) -> int:
+    return max(1, _SCRATCH_BYTES // (WARP * (8 * world.cap + 4 * words) + other_bytes))
+
+
+def _scratch(world: World, programs: int, words: int) -> tuple[Tensor, Tensor]:
+    tape = world.cells.new_empty(programs, world.cap, WARP, dtype=torch.int64)
+    return tape, world.cells.new_zeros(programs * words * WARP + 1)

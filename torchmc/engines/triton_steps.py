@@ -1,0 +1,99 @@
+"""The pieces that Triton's kernels are made of. A program is one warp, a lane plays one episode, and the tape is
+time-major, so a warp's reads and writes of it are contiguous.
+
+`tables` is (first_cell, cells, rewards, start_cells, allowed). Numbers come in float64 tensors, because a Python
+float would arrive as float32.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from torchmc import rules
+from torchmc.engines import records
+
+
+@triton.jit
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    return tl.where(condition, yes, no)
+
+
+@triton.jit
+def _exp(x: Any) -> Any:
+    return tl.exp(x)
+
+
+compiled_rules = rules.bind(triton.jit, where=_where, exp=_exp, tl=tl, Any=Any)  # the interpreter looks for `tl`
+LANES = tl.constexpr(32)
+EACH_ROUND, IN_TURN = tl.constexpr(records.EACH_ROUND), tl.constexpr(records.IN_TURN)
+
+
+@triton.jit
+def _half(cells: Any, cell: Any, coin: Any, live: Any) -> Any:
+    return 2 * cell + (coin > tl.load(cells + 8 * cell, live, 0)).to(tl.int64)
+
+
+@triton.jit
+def begin_episodes(
+    tables: Any, starts: Any, key: Any, episode: Any, round_begin: Any, live: Any, ORDER: tl.constexpr
+) -> Any:
+    """The episodes' random keys, and their start states or pairs."""
+    stream = compiled_rules.child(key, episode)
+    drawer = stream
+    if ORDER == EACH_ROUND:
+        drawer = compiled_rules.child(key, episode * 0 + round_begin)
+    draw, _ = compiled_rules.draws(drawer, tl.full([], -1, tl.int64))
+    cell, coin = compiled_rules.alias_cell(draw, starts)
+    if ORDER == IN_TURN:
+        cell = episode % starts
+    return stream, tl.load(tables[3] + 4 * _half(tables[3], cell, coin, live) + 1, live, 0)
+
+
+@triton.jit
+def land(tables: Any, pair: Any, draw: Any, live: Any) -> Any:
+    """The half of an alias cell that a pair's draw picks, and the next state there."""
+    first = tl.load(tables[0] + pair, live, 0)
+    cell, coin = compiled_rules.alias_cell(draw, tl.load(tables[0] + pair + 1, live, 0) - first)
+    half = _half(tables[1], first + cell, coin, live)
+    return half, tl.load(tables[1] + 4 * half + 1, live, 0)
+
+
+@triton.jit
+def first_time(seen: Any, item: Any, live: Any) -> Any:
+    """Whether a lane meets the item for the first time. `seen` points at each lane's own bits."""
+    word, bit = seen + (item >> 5) * LANES, 1 << (item & 31)
+    bits = tl.load(word, live, 0)
+    tl.store(word, bits | bit, live)
+    return (bits & bit) == 0
+
+
+@triton.jit
+def forget(seen: Any, item: Any, live: Any) -> None:
+    tl.store(seen + (item >> 5) * LANES, 0, live)
+
+
+@triton.jit
+def write_step(tape: Any, t: Any, pair: Any, half: Any, flags: Any, live: Any) -> None:
+    """One word a step: the half, then the pair, then two flags. `tape` points at each lane's own column."""
+    tl.store(tape + t * LANES, (half << 32) | (pair.to(tl.int64) << 2) | flags.to(tl.int64), live)
+
+
+@triton.jit
+def read_step(tables: Any, tape: Any, t: Any, live: Any) -> Any:
+    word = tl.load(tape + t * LANES, live, 0)
+    return ((word & 0xFFFFFFFF) >> 2).to(tl.int32), tl.load(tables[2] + 2 * (word >> 32) + 1, live, 0.0), word & 3
+
+
+@triton.jit
+def add_sample(slot: Any, total: Any, weight: Any, counted: Any) -> Any:
+    """Add N, D and 1. Gives the count as it was before."""
+    # Atomics limit the speed, and a zero ratio makes many of them add nothing.
+    tl.atomic_add(slot, total, counted & (total != 0), sem="relaxed")
+    tl.atomic_add(slot + 1, weight, counted & (weight != 0), sem="relaxed")
+    return tl.atomic_add(slot + 2, tl.full([LANES], 1, tl.float64), counted, sem="relaxed")
+
+
+@triton.jit
+def any_lane(flags: Any) -> Any:
+    return tl.max(flags.to(tl.int32)) > 0

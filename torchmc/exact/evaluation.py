@@ -1,0 +1,133 @@
+"""A policy's exact values."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmc import policies
+from torchmc.errors import EstimateWarning, InputError, check_count
+from torchmc.exact.model import Rows, chain, look_ahead, pair_rows, sweep_chain
+from torchmc.labels import listed
+from torchmc.mdp import MDP, MOST_STEPS
+
+_SWEEP_ENTRIES = 400_000  # as long as a sparse factorisation takes to set up
+_STATES_TO_FACTORISE = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """At gamma 1, a state from which rewards may go on for ever has no value: NaN."""
+
+    v: Tensor  # [S]
+    q: Tensor  # [S, A], NaN where the action is not allowed
+    policy: Tensor  # [S, A]; under a horizon, the optimal policy is that of the first step
+    value: float  # the mean of v over the start distribution
+    horizon: int | None = None
+
+    @property
+    def endless(self) -> list[int]:
+        """The states without a value."""
+        return self.v.isnan().nonzero().ravel().tolist()
+
+
+def evaluate(mdp: MDP, policy: Any, *, horizon: int | None = None) -> Solution:
+    """The expected return of a policy: with no limit on the steps, or within `horizon` of them."""
+    table = policies.checked(policy, check_model(mdp))
+    if horizon is None:
+        v = later = values(mdp, table.numpy())
+    else:
+        steps, v = chain(mdp.derived(pair_rows), table.numpy()), np.zeros(len(table))
+        for _ in range(check_count("horizon", horizon, high=MOST_STEPS)):
+            later, v = v, look_ahead(steps, v, mdp.gamma)
+    return warned(mdp, solution(mdp, v, later, table, horizon))
+
+
+def values(mdp: MDP, policy: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:
+    """[S], for a policy that is known to be valid."""
+    steps = chain(mdp.derived(pair_rows), policy)
+    v = np.zeros(len(policy)) if guess is None else np.nan_to_num(guess, nan=0, neginf=0)
+    if mdp.gamma < 1:
+        return _solve(steps, v, mdp.gamma)
+    trapped, endless = _never_ending(steps)
+    outside = trapped | endless
+    steps.prob[np.repeat(outside, np.diff(steps.first))] = steps.reward[outside] = v[outside] = 0
+    return np.where(endless, np.nan, _solve(steps, v, 1.0))
+
+
+def start_value(mdp: MDP, v: np.ndarray) -> float:
+    start = mdp.start.numpy()
+    return float((start * np.where(start > 0, v, 0)).sum())
+
+
+def solution(mdp: MDP, v: np.ndarray, later: np.ndarray, policy: Tensor, horizon: int | None = None) -> Solution:
+    """`later` is the value of the next state, which under a horizon has one step fewer to go."""
+    q = np.where(mdp.allowed.numpy(), look_ahead(mdp.derived(pair_rows), later, mdp.gamma).reshape(mdp.shape), np.nan)
+    return Solution(torch.from_numpy(v), torch.from_numpy(q), policy, start_value(mdp, v), horizon)
+
+
+def warned(mdp: MDP, found: Solution) -> Solution:
+    if endless := found.endless:
+        warnings.warn(
+            f"Episodes from states {listed(mdp.states, endless)} may never end, so at gamma 1 they have no value "
+            "(NaN). Use a gamma below 1, or a horizon.",
+            EstimateWarning,
+            stacklevel=3,
+        )
+    return found
+
+
+def check_model(mdp: Any) -> MDP:
+    if not isinstance(mdp, MDP):
+        raise InputError(f"Exact values need an MDP's tables, which a {type(mdp).__name__} does not have.")
+    return mdp
+
+
+def _never_ending(steps: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The states of the classes that the chain never leaves, and the states that can reach one that pays."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    graph = steps.matrix(len(steps.reward)).copy()
+    graph.sum_duplicates()
+    count, group = connected_components(graph, connection="strong")
+    source = np.repeat(group, np.diff(steps.first))
+    leaks = np.zeros(count, bool)
+    leaks[source[source != group[steps.next_state]]] = leaks[group[steps.ends > 0]] = True
+    trapped = ~leaks[group]
+    paying = np.flatnonzero(trapped & (steps.reward != 0))
+    if not len(paying):
+        return trapped, np.zeros_like(trapped)
+    return trapped, np.isfinite(dijkstra(graph.T, indices=paying, min_only=True, unweighted=True))
+
+
+def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
+    """v = r + gamma P v, by the cheapest method that works.
+
+    Sweeps settle chains that end soon. Krylov steps settle those that mix fast, whose factors would be dense. A
+    factorisation takes the rest: corridors and grids, whose factors stay sparse.
+    """
+    if sweep_chain(steps, v, gamma, max(4, _SWEEP_ENTRIES // (len(steps.prob) + len(v)))):
+        return v
+    from scipy.sparse import eye_array, linalg
+
+    system = eye_array(len(v), format="csr") - gamma * steps.matrix(len(v))
+    if len(v) > _STATES_TO_FACTORISE:
+        scale = np.abs(steps.reward).max() or 1.0  # SciPy's tests for breakdown are absolute
+        for _ in range(3):
+            with np.errstate(all="ignore"):
+                guess = scale * linalg.bicgstab(system, steps.reward / scale, v / scale, rtol=1e-14, maxiter=100)[0]
+            error, before = (np.abs(system @ x - steps.reward).max() for x in (guess, v))
+            if error <= 1e-13 * np.abs(guess).max():
+                return guess
+            if not error < 1e-3 * before:
+                break
+            v = guess
+    try:
+        return linalg.splu(system.tocsc()).solve(steps.reward)
+    except RuntimeError:
+        raise InputError(
+            "Episodes end too seldom for their values to be computed in float64. Use a gamma below 1, or a horizon."
+        ) from None

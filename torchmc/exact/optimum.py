@@ -1,0 +1,125 @@
+"""Optimal values and policies."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from torchmc.errors import InputError, check_count
+from torchmc.exact.evaluation import Solution, check_model, solution, values, warned
+from torchmc.exact.model import find_idle, look_ahead, pair_rows, sweep_best
+from torchmc.labels import listed
+from torchmc.mdp import MDP, MOST_STEPS
+
+Watcher = Callable[[Solution], None]
+
+_MOST_IMPROVEMENTS = 10_000
+_MOST_SWEEPS = 1_000_000
+
+
+def solve(mdp: MDP, *, horizon: int | None = None) -> Solution:
+    """The optimal values and a deterministic optimal policy, with no limit on the steps or within `horizon`."""
+    if horizon is None:
+        return warned(mdp, _improve(check_model(mdp), sweeps=30))
+    rows, v = check_model(mdp).derived(pair_rows), np.zeros(mdp.shape[0])
+    for _ in range(check_count("horizon", horizon, high=MOST_STEPS)):
+        q = np.where(mdp.allowed.numpy(), look_ahead(rows, v, mdp.gamma).reshape(mdp.shape), -np.inf)
+        later, v = v, q.max(1)
+    return solution(mdp, v, later, torch.from_numpy(_one_hot(mdp, q.argmax(1))), horizon)
+
+
+def policy_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
+    """Evaluate exactly, improve greedily, and repeat until nothing changes. `watch` is shown every iterate."""
+    return warned(mdp, _improve(check_model(mdp), sweeps=0, watch=watch))
+
+
+def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
+    """Sweep V <- max_a E[r + gamma V'] in place until it settles. `watch` is shown every iterate.
+
+    V starts at 0, or at gamma 1 from the values of a policy that ends: from 0 it can settle on a wrong answer.
+    """
+    rows, (action, hopeless) = check_model(mdp).derived(pair_rows), _first_policy(mdp)
+    v = np.zeros(len(action))
+    if mdp.gamma == 1:
+        _improve(mdp, sweeps=30)  # refuses a model whose values grow without bound
+        v = np.where(hopeless, -np.inf, values(mdp, _one_hot(mdp, action)))
+    for sweep in range(_MOST_SWEEPS):
+        before = v[~hopeless]
+        sweep_best(rows, mdp.allowed.numpy(), v, v, action, mdp.gamma, 0.0, sweep)
+        if watch:
+            watch(_iterate(mdp, v, action))
+        if np.abs(v[~hopeless] - before).max(initial=0) <= 1e-14 * np.abs(before).max(initial=0):
+            return warned(mdp, _iterate(mdp, v, action))
+    raise InputError(f"Value iteration has not settled after {_MOST_SWEEPS:,} sweeps. Use policy iteration.")
+
+
+def _improve(mdp: MDP, sweeps: int, watch: Watcher | None = None) -> Solution:
+    """Policy iteration, with up to `sweeps` sweeps of value iteration before each evaluation to get there sooner."""
+    rows, allowed, (action, hopeless) = mdp.derived(pair_rows), mdp.allowed.numpy(), _first_policy(mdp)
+    v, noise = np.zeros(len(action)), 0.0
+    for improvement in range(_MOST_IMPROVEMENTS):
+        # At gamma 1 sweeps are safe only from a policy's own values.
+        for sweep in range(sweeps if improvement or mdp.gamma < 1 else 0):
+            if sweep_best(rows, allowed, v, v, action, mdp.gamma, noise, sweep) <= len(v) // 200 and sweep:
+                break
+        v = values(mdp, _one_hot(mdp, action), v)
+        _refuse_unbounded(mdp, np.isnan(v) & ~hopeless)
+        if watch:
+            watch(_iterate(mdp, v, action))
+        v[hopeless], noise = -np.inf, 1e-12 * np.abs(v[~hopeless]).max(initial=0)
+        if not sweep_best(rows, allowed, v, np.empty_like(v), action, mdp.gamma, noise, 0):
+            return _iterate(mdp, v, action)
+    raise InputError(f"Policy iteration has not settled after {_MOST_IMPROVEMENTS:,} improvements. Use a lower gamma.")
+
+
+def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
+    """Actions under which every state has a value, except the states marked, which have none under any policy."""
+    rows, allowed = mdp.derived(pair_rows), mdp.allowed.numpy()
+    (states, actions), first_allowed = mdp.shape, allowed.argmax(1)
+    if mdp.gamma < 1:
+        return first_allowed, np.zeros(states, bool)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import dijkstra
+
+    idle = np.zeros(states, np.int64)
+    find_idle(rows, allowed, idle)
+    moves, hopeless = rows.matrix(states), np.zeros(states, bool)
+    pair, exit_node = np.repeat(np.arange(states * actions), np.diff(rows.first)), states + states * actions
+    while True:
+        # The likeliest paths to an exit, walked backwards through nodes for the states, the pairs and the exit.
+        safe = allowed.ravel() & (moves @ hopeless == 0)
+        usable, ending, resting = np.flatnonzero(safe), np.flatnonzero(safe & (rows.ends > 0)), np.flatnonzero(idle >= 0)
+        edges = [
+            (rows.next_state, states + pair, rows.prob),
+            (states + usable, usable // actions, np.ones(len(usable))),
+            (np.full(len(ending), exit_node), states + ending, rows.ends[ending]),
+            (np.full(len(resting), exit_node), resting, np.ones(len(resting))),
+        ]
+        source, target, prob = map(np.concatenate, zip(*edges))
+        graph = coo_array((prob, (source.astype(np.int32), target.astype(np.int32))), (exit_node + 1,) * 2).tocsr()
+        graph.data = 1 - np.log(graph.data)
+        via = dijkstra(graph, indices=exit_node, return_predecessors=True)[1][:states]
+        if ((via < 0) == hopeless).all():
+            break
+        hopeless = via < 0
+    _refuse_unbounded(mdp, hopeless & (rows.reward.reshape(mdp.shape) > 0).any(1) & (rows.ends.reshape(mdp.shape) == 0).all(1))
+    return np.where(idle >= 0, idle, np.where(hopeless, first_allowed, (via - states) % actions)), hopeless
+
+
+def _refuse_unbounded(mdp: MDP, states: np.ndarray) -> None:
+    if states.any():
+        raise InputError(
+            f"From states {listed(mdp.states, np.flatnonzero(states).tolist())} a policy can go on earning for ever, "
+            "so at gamma 1 there is no optimum. Use a gamma below 1, or a horizon."
+        )
+
+
+def _one_hot(mdp: MDP, action: np.ndarray) -> np.ndarray:
+    policy = np.zeros(mdp.shape)
+    policy[np.arange(len(action)), action] = 1
+    return policy
+
+
+def _iterate(mdp: MDP, v: np.ndarray, action: np.ndarray) -> Solution:
+    v = np.where(np.isfinite(v), v, np.nan)
+    return solution(mdp, v, v, torch.from_numpy(_one_hot(mdp, action)))

@@ -1,0 +1,159 @@
+"""Runs of control in progress."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmc import engines, estimators, policies
+from torchmc.engines import records as at
+from torchmc.engines import sampler
+from torchmc.errors import EstimateWarning, InputError, check_count
+from torchmc.learn.options import MOST_RUNS, Options
+from torchmc.learn.schedules import schedule
+from torchmc.mdp import MDP
+from torchmc.simulator import Simulator
+
+if TYPE_CHECKING:
+    from torchmc.offline.estimate import Estimate
+
+_LAUNCH_SECONDS = 0.4  # a launch cannot be interrupted
+_FIRST_LAUNCH_STEPS = 2**26
+_MOST_SCHEDULE_ROWS = 2**18
+
+
+class Member(NamedTuple):
+    """Some runs with the same options and seed."""
+
+    options: Options
+    seed: int
+    runs: int
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """What control learnt. Q estimates the target policy's values, which for an on-policy method is a soft policy."""
+
+    q: Tensor  # [runs, S, A], NaN without data
+    count: Tensor  # [runs, S, A] int64: the visits counted
+    allowed: Tensor  # [S, A]
+    episodes: int  # of each run
+    steps: int  # over all runs
+    cut_share: float
+    engine: str
+    ties: str = "share"
+    held_out: "Estimate | None" = None  # learnt from a log: the policy's value on episodes that it has not seen
+
+    @cached_property
+    def v(self) -> Tensor:
+        """[runs, S]: the largest Q that has data."""
+        top = self.q.nan_to_num(-torch.inf).amax(-1)
+        return torch.where(self.q.isnan().all(-1), torch.nan, top)
+
+    @cached_property
+    def policy(self) -> Tensor:
+        """[runs, S, A]: greedy among the actions with data, and uniform in a state with none."""
+        return policies.greedy(self.q, self.allowed, ties=self.ties)
+
+
+class Learner:
+    """One launch's worth of runs. Its members differ only in seeds and per-run numbers."""
+
+    def __init__(
+        self, env: MDP | Simulator, members: Sequence[Member], episodes: int, device: str = "auto", engine: str = "auto"
+    ) -> None:
+        self.env, self.members, options = env, members, members[0].options
+        for member in members:
+            _check_member(member)
+        total, pairs = sum(member.runs for member in members), env.allowed.numel()
+        if isinstance(env, Simulator):
+            if options.starts != "environment":
+                raise InputError("A simulator cannot be put in a state, so it has no exploring starts. Use onpolicy.")
+            self.choice, self.world = env.choose(engine, device), env.world()
+            self._learn: Any = partial(self.choice.engine.learn, player=env.play_round)  # type: ignore[call-arg]
+        else:
+            at_once = total * min(options.round_size, 32)
+            self.choice = engines.choose(engine, device, at_once=at_once, episodes=total * episodes)
+            self.world, self._learn = sampler.world(env, self.choice.device, options.starts), self.choice.engine.learn
+        place = self.choice.device
+        engines.check_memory(total * pairs * (160 if self.choice.name == "torch" else 56), place, f"{total:,} runs")
+        self.method = _method(options, env, place)
+        ends = np.cumsum([member.runs for member in members]).tolist()
+        self.shares = [slice(end - member.runs, end) for member, end in zip(members, ends)]
+        tables = [np.zeros((total, pairs), kind) for kind in (np.float64, np.float64, np.int64)]
+        self.runs = at.Runs(
+            torch.cat([sampler.run_keys(member.seed, member.runs) for member in members]).to(place),
+            torch.from_numpy(np.repeat(np.arange(len(members)), [member.runs for member in members])).to(place),
+            *(torch.from_numpy(table).to(place) for table in (*tables, np.zeros((total, at.TOTALS_COLUMNS)))),
+        )
+        self.episodes = self.rounds = 0
+        slow = 1 if self.choice.name != "torch" else 64 if isinstance(env, MDP) else 1024
+        self._rounds_a_launch = max(1, _FIRST_LAUNCH_STEPS // (slow * total * options.round_size * env.max_steps))
+
+    def advance(self, until: int) -> None:
+        """One launch toward `until` episodes, of a length that keeps the program responsive."""
+        size = self.method.round_size
+        rounds = min(self._rounds_a_launch, max(1, _MOST_SCHEDULE_ROWS // len(self.members)))
+        end, started = min(until, self.episodes + rounds * size), time.perf_counter()
+        table = np.stack([schedule(member.options, self.rounds, self.episodes, end) for member in self.members])
+        rounds_to_play = at.Rounds(self.episodes, end, torch.from_numpy(table).to(self.choice.device))
+        self._learn(self.world, self.method, rounds_to_play, self.runs)
+        if self.choice.device.type == "cuda":
+            torch.cuda.synchronize(self.choice.device)
+        self.episodes, self.rounds = end, self.rounds + table.shape[1]
+        self._rounds_a_launch = max(1, int(table.shape[1] * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+
+    def result(self, member: int = 0) -> Control:
+        share = self.shares[member]
+        q, weight, count, totals = (table[share].cpu().numpy() for table in self.runs[2:])
+        shape = len(q), *self.env.allowed.shape
+        return Control(
+            q=torch.from_numpy(np.where(weight > 0, q, np.nan).reshape(shape)),
+            count=torch.from_numpy(count.reshape(shape).copy()),
+            allowed=self.env.allowed,
+            episodes=self.episodes,
+            steps=int(totals[:, at.STEPS].sum()),
+            cut_share=float(totals[:, at.CUTS].sum()) / max(1, self.episodes * len(q)),
+            engine=self.choice.name,
+            ties=self.members[member].options.ties,
+        )
+
+
+def _check_member(member: Member) -> None:
+    check_count("runs", member.runs, high=MOST_RUNS)
+    options = member.options
+    if options.target == "greedy" and options.estimator != "retrace" and (options.epsilon or 0) > 0.25:
+        warnings.warn(
+            f"With a constant epsilon of {options.epsilon}, few long episodes stay greedy, so Q will be noisy and "
+            "may overstate the policy's value. Leave epsilon out to let it decay.",
+            EstimateWarning,
+            stacklevel=4,
+        )
+
+
+def _method(options: Options, env: MDP | Simulator, device: torch.device) -> at.Method:
+    fixed = torch.zeros(1, dtype=torch.float64)
+    if options.kind == "fixed":
+        fixed = policies.checked(options.behavior, env, "behavior")
+        policies.check_coverage(policies.uniform(env.allowed), fixed, env)  # any action may come to be greedy
+    on_policy = options.target == "behavior"
+    if on_policy and estimators.named(options.estimator, env.gamma).bootstraps:
+        raise InputError(f"estimator={options.estimator} is for off-policy control. Set target=greedy.")
+    return at.Method(
+        estimator=estimators.named("ordinary" if on_policy else options.estimator, env.gamma),
+        behavior={"boltzmann": at.SOFTMAX, "fixed": at.FIXED}.get(options.kind, at.GREEDY),
+        relative_temperature=options.temperature is None,
+        on_policy=on_policy,
+        softmax_target=options.target == "boltzmann",
+        first_visit=options.visits == "first",
+        lowest_ties=options.ties == "lowest",
+        bootstrap_cuts=options.cut == "bootstrap",
+        round_size=options.round_size,
+        fixed=fixed.ravel().to(device),
+    )

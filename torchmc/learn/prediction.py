@@ -1,0 +1,187 @@
+"""Monte Carlo prediction: a fixed policy's V and Q, with standard errors."""
+
+import warnings
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmc import engines, estimators, policies
+from torchmc.compiled import split
+from torchmc.engines import sampler
+from torchmc.episodes import Episodes
+from torchmc.errors import EstimateWarning, check_choice, check_count
+from torchmc.learn.options import CUTS, MOST_RUNS, VISITS
+from torchmc.learn.rollouts import check_env, refuse_for_logs, rollout
+from torchmc.learn.spread import Spread
+from torchmc.learn.sums import Quotient, Simulated, Source, Sums
+from torchmc.learn.tails import Tails
+from torchmc.mdp import MDP
+from torchmc.simulator import Simulator
+
+DEFAULT_EPISODES = 100_000
+_GROUPS, _GROUPS_WITH_TAILS = 64, 24  # a group that must value its own tails needs more episodes
+_PAIRS_AT_ONCE = 2**22
+
+
+class Errors(NamedTuple):
+    q: Tensor
+    v: Tensor
+    value: Tensor
+
+
+class Prediction:
+    """Estimates for each run, NaN without data. Standard errors are computed on first use, by playing again."""
+
+    def __init__(self, source: Source, key: np.ndarray, episodes: int, start: np.ndarray, cut: str, engine: str) -> None:
+        self._source, self._key, self._start, self._bootstrap = source, key, start, cut == "bootstrap"
+        self.episodes, self.engine = episodes, engine
+        self._span = np.zeros_like(key), np.full_like(key, episodes)
+        self._sums, doubtful = self._tally(key, *self._span)
+        self.steps = int(self._sums.steps.sum())
+        self.cut_share = float(self._sums.cut_at.sum()) / (episodes * len(key))
+        self.q = torch.from_numpy(self._sums.q.estimate())  # [runs, S, A]
+        self.converged = not doubtful or self._withhold_guesses()
+
+    @cached_property
+    def v(self) -> Tensor:
+        """[runs, S]"""
+        return torch.from_numpy(self._sums.v.estimate())
+
+    @cached_property
+    def value(self) -> Tensor:
+        """[runs]: the mean of V over the start distribution."""
+        return policies.state_values(torch.from_numpy(self._start), self.v)
+
+    @cached_property
+    def count(self) -> Tensor:
+        """[runs, S, A] int64: the visits counted."""
+        return torch.from_numpy(self._sums.count.astype(np.int64))
+
+    @property
+    def stderr(self) -> Tensor:
+        """Of `q`; NaN where nearly all the weight lies in one group of episodes."""
+        return self._errors.q
+
+    @property
+    def v_stderr(self) -> Tensor:
+        return self._errors.v
+
+    @property
+    def value_stderr(self) -> Tensor:
+        return self._errors.value
+
+    @property
+    def unresolved(self) -> Tensor:
+        """[runs, S]: the share of each V that rests on no data, but on the guess for the tails of cut episodes."""
+        return self._unresolved[1]
+
+    @cached_property
+    def _unresolved(self) -> tuple[Tensor, Tensor]:
+        """With no rewards and a guess of 1, whatever is left in an estimate came from the guess."""
+        if not (self._bootstrap and self.cut_share):
+            return self.q * 0, self.v * 0
+        sums = Tails(self._source.without_rewards(), self._key, *self._span, guess=1.0).sums()
+        q, v = (torch.from_numpy(table.estimate()).abs().clamp_max(1) for table in (sums.q, sums.v))
+        return q, v
+
+    def _withhold_guesses(self) -> bool:
+        """Blank the estimates that are mostly guess, and say whether the rest are free of it."""
+        for table, share in zip((self.q, self.v), self._unresolved):
+            table[share > 0.5] = torch.nan
+        visits = self._sums.count.sum(-1)
+        overall = float((self.unresolved.nan_to_num().numpy() * visits).sum() / visits.sum())
+        if overall > 0.01:
+            warnings.warn(
+                f"Not converged: {self.cut_share:.0%} of episodes were cut, and {overall:.0%} of the estimates' "
+                "weight rests on tails that no episode tells about. Estimates that are mostly such are NaN. "
+                "Raise max_steps or episodes, or use a gamma below 1.",
+                EstimateWarning,
+                stacklevel=4,
+            )
+        return overall <= 0.01
+
+    def _tally(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray) -> tuple[Sums, bool]:
+        if not self._bootstrap:
+            return self._source.sums(key, begin, end, None), False
+        tails = Tails(self._source, key, begin, end)
+        return tails.sums(), tails.doubtful
+
+    @cached_property
+    def _errors(self) -> Errors:
+        """From independent groups of episodes, which is right for every-visit and weighted estimates too."""
+        heavy_tails = self._bootstrap and self.cut_share * self._source.reach * self.episodes * len(self._key) > 0.25 * self.steps
+        groups = min(self.episodes, _GROUPS_WITH_TAILS if heavy_tails else _GROUPS)
+        edges, pairs = self.episodes * np.arange(groups + 1) // groups, self.q[0].numel()
+        q, v, value = Spread(self.q.numpy()), Spread(self.v.numpy()), Spread(np.zeros(len(self._key)))
+        pull = Quotient(self._start + np.zeros_like(self._sums.v.weight), self._sums.v.weight).estimate()
+        for runs in split(len(self._key), -(-len(self._key) * groups * pairs // _PAIRS_AT_ONCE)):
+            key = self._key[runs]
+            for some in split(groups, -(-len(key) * groups * pairs // _PAIRS_AT_ONCE)):
+                begin, end = (np.tile(bounds[some], len(key)) for bounds in (edges[:-1], edges[1:]))
+                sums = self._tally(key.repeat(some.stop - some.start), begin, end)[0]
+                q.add(runs, sums.q)
+                moved = np.where(self._start > 0, v.add(runs, sums.v) * pull[runs, None], 0).sum(-1).ravel()
+                value.add(runs, Quotient(moved, np.full_like(moved, 1 / groups)))
+        errors = Errors(*(torch.from_numpy(spread.stderr()) for spread in (q, v, value)))
+        unsure = (errors.v.isnan() & torch.from_numpy(self._start > 0)).double() @ torch.from_numpy(self._start) > 0.5
+        return errors._replace(value=torch.where(unsure, torch.nan, errors.value))
+
+
+def predict(
+    env: MDP | Simulator | Episodes,
+    target: Any,
+    behavior: Any = None,
+    *,
+    episodes: int | None = None,
+    estimator: str = "weighted",
+    visits: str = "every",
+    cut: str = "bootstrap",
+    runs: int = 1,
+    seed: int = 0,
+    device: str = "auto",
+    engine: str = "auto",
+    gamma: float | None = None,
+) -> Prediction:
+    """Estimate the target policy's values from episodes of the behaviour policy, which by default is the target.
+
+    A policy is a table [S, A], an action for each state, "uniform", "optimal", one of the environment's named
+    policies, or a file. A log brings its own behaviour probabilities (or takes `behavior="counts"`), and needs `gamma`.
+    """
+    check_choice("estimator", estimator, estimators.FOR_PREDICTION)
+    check_choice("visits", visits, VISITS)
+    check_choice("cut", cut, CUTS)
+    if isinstance(env, Episodes):
+        from torchmc.offline.logged import logged
+
+        refuse_for_logs(episodes, runs)
+        log = logged(env, target, behavior, gamma, estimator, visits == "first", cut)
+        return Prediction(log, np.zeros(1, np.int64), log.episodes, log.start, log.cut, "torch")
+
+    env, runs = check_env(env, gamma), check_count("runs", runs, high=MOST_RUNS)
+    episodes = check_count("episodes", DEFAULT_EPISODES if episodes is None else episodes)
+    target = policies.checked(target, env, "target")
+    if behavior is None:
+        behavior = target
+    else:
+        behavior = policies.checked(behavior, env, "behavior")
+        policies.check_coverage(target, behavior, env)
+    if isinstance(env, Simulator):
+        from torchmc.offline.logged import logged
+
+        played = rollout(env, behavior, episodes=episodes * runs, seed=seed, device=device, engine=engine)
+        log = logged(played, target, None, env.gamma, estimator, visits == "first", cut)
+        return Prediction(log, np.arange(runs) * episodes, episodes, log.start, cut, "torch")
+
+    choice = engines.choose(engine, device, at_once=episodes * runs, episodes=episodes * runs)
+    engines.check_memory(runs * target.numel() * (160 if visits == "first" else 96), choice.device, f"{runs:,} runs")
+    source = Simulated(
+        choice,
+        sampler.world(env, choice.device),
+        sampler.behavior(behavior, target, choice.device),
+        estimators.named(estimator, env.gamma),
+        visits == "first",
+    )
+    return Prediction(source, sampler.run_keys(seed, runs).numpy(), episodes, env.start.numpy(), cut, choice.name)

@@ -1,0 +1,151 @@
+"""A Gymnasium environment that has no table, and can only be stepped."""
+
+import copy
+import itertools
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchmc import engines, rules
+from torchmc.engines.records import EACH_EPISODE, Played, World
+from torchmc.envs import gym
+from torchmc.errors import InputError, check_choice, check_number
+from torchmc.labels import JOINER, Labels
+from torchmc.mdp import check_cap
+
+_COPIES = 4  # more would share the vector API's overhead better, but stand idle for longer at the end of a round
+MOST_PAIRS = 10_000_000
+
+
+class Space:
+    """A discrete space, or a tuple of them, numbered from 0 with the last part changing fastest."""
+
+    def __init__(self, space: Any, kind: str) -> None:
+        from gymnasium import spaces
+
+        self.is_tuple, self.is_array = isinstance(space, spaces.Tuple), isinstance(space, spaces.MultiDiscrete)
+        parts = space.spaces if self.is_tuple else list(space) if self.is_array and space.nvec.ndim == 1 else [space]
+        if not all(isinstance(part, spaces.Discrete) for part in parts):
+            raise InputError(
+                f"The {kind} space is {space}, but a table needs a Discrete space or a tuple of them. "
+                "Discretise it with a wrapper, such as gymnasium.wrappers.DiscretizeObservation."
+            )
+        self.kind, self.sizes = kind, [int(part.n) for part in parts]
+        self.lowest, self.size = np.array([[part.start] for part in parts]), math.prod(self.sizes)
+
+    def labels(self) -> Labels:
+        if len(self.sizes) == 1 and not self.lowest.any():
+            return range(self.size)
+        ranges = (map(str, range(low, low + size)) for low, size in zip(self.lowest.ravel(), self.sizes))
+        return tuple(map(JOINER.join, itertools.product(*ranges)))
+
+    def numbers(self, batch: Any) -> list[int]:
+        parts = np.asarray(batch).T if self.is_array else np.asarray(batch)
+        try:
+            return np.ravel_multi_index(parts - self.lowest, self.sizes).tolist()
+        except ValueError:
+            raise InputError(f"The environment gave an {self.kind} outside its own space: one of {batch}.") from None
+
+    def batch(self, numbers: list[int]) -> Any:
+        if not (self.is_tuple or self.is_array):
+            return np.array(numbers) + self.lowest[0]
+        parts = np.array(np.unravel_index(numbers, self.sizes)) + self.lowest
+        return tuple(parts) if self.is_tuple else parts.T
+
+
+class Simulator:
+    """From a Gymnasium id (with its arguments), or a class or function that makes an environment.
+
+    Its time limit, if it has one, is the step cap.
+    """
+
+    layout = None
+
+    def __init__(self, env: str | Callable, *, gamma: float = 0.99, max_steps: int | None = None, **kwargs: Any) -> None:
+        from gymnasium import vector, wrappers
+
+        if not (isinstance(env, str) or callable(env)):
+            raise InputError("A simulator needs several copies: give an id, a class or a function, not an instance.")
+        self.gamma, self.name = check_number("gamma", gamma, 0, 1), env if isinstance(env, str) else repr(env)
+        make = partial(gym.make, env, kwargs) if isinstance(env, str) else partial(env, **kwargs)
+        probe = make()
+        self.max_steps = check_cap(gym.step_cap(probe) if max_steps is None else max_steps)
+        self._seen, self._done = Space(probe.observation_space, "observation"), Space(probe.action_space, "action")
+        probe.close()
+        if self._seen.size * self._done.size > MOST_PAIRS:
+            raise InputError(f"{self.name} has over {MOST_PAIRS:,} state-action pairs, which is a simulator's limit.")
+        self.states, self.actions = self._seen.labels(), self._done.labels()
+        self.allowed, self.terminal = torch.ones(self.shape, dtype=torch.bool), torch.zeros(self.shape[0], dtype=torch.bool)
+        self.policies: dict[str, Tensor] = {}
+        if isinstance(env, str):
+            copies = partial(gym.make, env, kwargs | {"max_episode_steps": self.max_steps, "disable_env_checker": True})
+        else:
+            copies = partial(lambda: wrappers.TimeLimit(make(), self.max_steps))
+        self._copies = vector.SyncVectorEnv([copies] * _COPIES, copy=False, autoreset_mode=vector.AutoresetMode.NEXT_STEP)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.states), len(self.actions)
+
+    def replace(self, *, gamma: float) -> "Simulator":
+        other = copy.copy(self)
+        other.gamma = check_number("gamma", gamma, 0, 1)
+        return other
+
+    def fingerprint(self) -> str:
+        return repr((self.name, self.shape, self.gamma, self.max_steps))
+
+    def choose(self, engine: str, device: str) -> engines.Choice:
+        check_choice("engine (for a simulator)", engine, ("auto", "torch"))
+        check_choice("device (for a simulator)", str(device), ("auto", "cpu"))
+        return engines.Choice("torch", torch.device("cpu"))
+
+    def world(self) -> World:
+        """With no tables to sample from."""
+        return World(None, None, None, None, EACH_EPISODE, False, self.allowed.ravel(), *self.shape, self.max_steps, self.gamma)
+
+    def play_round(self, core: Tensor, epsilon: Tensor, key: Tensor, begin: int, end: int, first: int) -> Played:
+        """The tensor engine's `Player`."""
+        tables = rules.mix(core, 1 / self.shape[1], epsilon[:, None, None])
+        runs = [self.play(table, run_key, begin, end) for table, run_key in zip(tables, key.tolist())]
+        return runs[0] if len(runs) == 1 else Played(*map(torch.cat, zip(*runs)))
+
+    def play(self, policy: Tensor, key: int, begin: int, end: int) -> Played:
+        """Each copy begins a new episode while any are left to begin, and every episode begun is played to its end.
+
+        Stopping at a number of finished episodes instead would favour the short ones.
+        """
+        random, cumulative = np.random.default_rng([key % 2**64, begin]), policy.numpy().cumsum(1)
+        cumulative /= cumulative[:, -1:]
+        rows: dict[int, list[float]] = {}
+        state = self._seen.numbers(self._copies.reset(seed=random.integers(2**63, size=_COPIES).tolist())[0])
+        pairs: list[list[int]] = [[] for _ in range(end - begin)]
+        rewards: list[list[float]] = [[] for _ in pairs]
+        final, waiting, actions = [0] * len(pairs), iter(range(len(pairs))), self.shape[1]
+        playing, resetting = [next(waiting, -1) for _ in range(_COPIES)], [False] * _COPIES
+        while max(playing) >= 0:
+            for unseen in set(state).difference(rows):
+                rows[unseen] = cumulative[unseen].tolist()
+            action = [bisect_right(rows[s], u) for s, u in zip(state, random.random(_COPIES).tolist())]
+            observed, reward, terminated, truncated, _ = self._copies.step(self._done.batch(action))
+            landed = self._seen.numbers(observed)
+            for i, (paid, ended, cut) in enumerate(zip(reward.tolist(), terminated.tolist(), truncated.tolist())):
+                # The step after an episode's end only resets that copy, and ignores its action.
+                if (episode := playing[i]) >= 0 and not resetting[i]:
+                    pairs[episode].append(state[i] * actions + action[i])
+                    rewards[episode].append(paid)
+                    if ended or cut:
+                        final[episode], playing[i] = ~landed[i] if ended else landed[i], next(waiting, -1)
+                resetting[i] = ended or cut
+            state = landed
+        earned = np.fromiter(itertools.chain.from_iterable(rewards), np.float64)
+        if not np.isfinite(earned).all():
+            raise InputError(f"{self.name} gave a reward of {earned[~np.isfinite(earned)][0]}. Rewards must be finite.")
+        taken = np.fromiter(itertools.chain.from_iterable(pairs), np.int64)
+        return Played(*map(torch.from_numpy, (taken, earned, np.array([len(steps) for steps in pairs]), np.array(final))))
