@@ -131,7 +131,9 @@ def count_below(typing: Any, limits: Any, at: Any, draw: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(ir.IntType(32), BLOCK)
-        row = builder.load(builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer()), align=4)
+        row = builder.load(
+            builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer()), align=4
+        )
         value = context.cast(builder, arguments[2], signature.args[2], types.int32)
         one = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
         every = builder.shuffle_vector(one, one, vector([0] * BLOCK))

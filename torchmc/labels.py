@@ -15,6 +15,11 @@ def natural_order(label: str) -> tuple:
     return tuple(int(part) if i % 2 else part for i, part in enumerate(parts)), label
 
 
+def compact(texts: Sequence[str]) -> Labels:
+    """A range, if the labels are just 0, 1, 2 and so on."""
+    return range(len(texts)) if all(text == str(i) for i, text in enumerate(texts)) else tuple(texts)
+
+
 def positions(labels: Sequence[object], within: Labels) -> list[int]:
     """Where each label stands among others, or -1."""
     place = {str(label): i for i, label in enumerate(within)}

@@ -98,7 +98,9 @@ def checked(policy: Any, env: Spaces, name: str = "policy") -> Tensor:
     """As `as_table`, with every row a distribution over the allowed actions. A terminal state's may be all zeros."""
     table, allowed = as_table(policy, env, name).numpy(), env.allowed.numpy()
     total = table @ np.ones(table.shape[1])
-    if not (table.min() >= 0 and abs(total - 1).max() <= SUM_TOLERANCE and (allowed.all() or not table[~allowed].any())):
+    if not (
+        table.min() >= 0 and abs(total - 1).max() <= SUM_TOLERANCE and (allowed.all() or not table[~allowed].any())
+    ):
         table = check_rows(torch.from_numpy(table), torch.arange(len(table)), env, name).numpy()
     elif abs(total - 1).max() > 1e-14:
         table = table / total[:, None]

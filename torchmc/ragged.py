@@ -24,8 +24,8 @@ def following(values: Tensor, last: Tensor, at_end: Tensor | float) -> Tensor:
     return shifted
 
 
-def scan_back(a: Tensor, b: Tensor, longest: int, *, logs: bool = False) -> Tensor:
-    """x_t = b_t + a_t x_(t+1), where a is 0 at each episode's last step. With `logs`, a, b and x are logarithms.
+def scan_back(a: Tensor, b: Tensor, longest: int) -> Tensor:
+    """x_t = b_t + a_t x_(t+1), where a is 0 at each episode's last step.
 
     By doubling: after a pass with stride k, each step has summed the next 2k. It divides by nothing, so it is right
     for any discount and any length.
@@ -34,10 +34,10 @@ def scan_back(a: Tensor, b: Tensor, longest: int, *, logs: bool = False) -> Tens
     a, x = a.clone(), b.clone()
     while stride < longest:
         near, far = slice(None, -stride), slice(stride, None)
-        x[near] = torch.logaddexp(x[near], a[near] + x[far]) if logs else x[near] + _times(a[near], x[far])
+        x[near] = x[near] + _times(a[near], x[far])
         stride *= 2
         if stride < longest:
-            a[near] = a[near] + a[far] if logs else _times(a[near], a[far])
+            a[near] = _times(a[near], a[far])
     return x
 
 

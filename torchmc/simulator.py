@@ -67,7 +67,9 @@ class Simulator:
 
     layout = None
 
-    def __init__(self, env: str | Callable, *, gamma: float = 0.99, max_steps: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, env: str | Callable, *, gamma: float = 0.99, max_steps: int | None = None, **kwargs: Any
+    ) -> None:
         from gymnasium import vector, wrappers
 
         if not (isinstance(env, str) or callable(env)):
@@ -81,13 +83,18 @@ class Simulator:
         if self._seen.size * self._done.size > MOST_PAIRS:
             raise InputError(f"{self.name} has over {MOST_PAIRS:,} state-action pairs, which is a simulator's limit.")
         self.states, self.actions = self._seen.labels(), self._done.labels()
-        self.allowed, self.terminal = torch.ones(self.shape, dtype=torch.bool), torch.zeros(self.shape[0], dtype=torch.bool)
+        self.allowed, self.terminal = (
+            torch.ones(self.shape, dtype=torch.bool),
+            torch.zeros(self.shape[0], dtype=torch.bool),
+        )
         self.policies: dict[str, Tensor] = {}
         if isinstance(env, str):
             copies = partial(gym.make, env, kwargs | {"max_episode_steps": self.max_steps, "disable_env_checker": True})
         else:
             copies = partial(lambda: wrappers.TimeLimit(make(), self.max_steps))
-        self._copies = vector.SyncVectorEnv([copies] * _COPIES, copy=False, autoreset_mode=vector.AutoresetMode.NEXT_STEP)
+        self._copies = vector.SyncVectorEnv(
+            [copies] * _COPIES, copy=False, autoreset_mode=vector.AutoresetMode.NEXT_STEP
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -108,7 +115,9 @@ class Simulator:
 
     def world(self) -> World:
         """With no tables to sample from."""
-        return World(None, None, None, None, EACH_EPISODE, False, self.allowed.ravel(), *self.shape, self.max_steps, self.gamma)
+        return World(
+            None, None, None, None, EACH_EPISODE, False, self.allowed.ravel(), *self.shape, self.max_steps, self.gamma
+        )
 
     def play_round(self, core: Tensor, epsilon: Tensor, key: Tensor, begin: int, end: int, first: int) -> Played:
         """The tensor engine's `Player`."""
@@ -148,4 +157,6 @@ class Simulator:
         if not np.isfinite(earned).all():
             raise InputError(f"{self.name} gave a reward of {earned[~np.isfinite(earned)][0]}. Rewards must be finite.")
         taken = np.fromiter(itertools.chain.from_iterable(pairs), np.int64)
-        return Played(*map(torch.from_numpy, (taken, earned, np.array([len(steps) for steps in pairs]), np.array(final))))
+        return Played(
+            *map(torch.from_numpy, (taken, earned, np.array([len(steps) for steps in pairs]), np.array(final)))
+        )

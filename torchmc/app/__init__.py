@@ -1,0 +1,1 @@
+"""What the commands are made of: Hydra, folders, TensorBoard, plots and reports."""

@@ -213,4 +213,6 @@ def learn(world: Any, method: Any, rounds: Any, runs: Any, desk: Any, lanes: Any
             _refresh(world, method, desk, runs.q[run], state, schedule[0], width)
         for k in range(len(schedule)):
             first = rounds.begin + k * method.round_size
-            _round(world, method, desk, lanes, runs, run, first, min(first + method.round_size, rounds.end), schedule[k])
+            _round(
+                world, method, desk, lanes, runs, run, first, min(first + method.round_size, rounds.end), schedule[k]
+            )

@@ -40,9 +40,15 @@ def tally(
 
     def work(thread: int) -> tuple[np.ndarray, ...]:
         part = np.where(parts > 1, thread, (thread - np.arange(rows)) % threads())
-        share = Batch(key, begin + size * np.minimum(part, parts) // parts, begin + size * np.minimum(part + 1, parts) // parts)
+        share = Batch(
+            key, begin + size * np.minimum(part, parts) // parts, begin + size * np.minimum(part + 1, parts) // parts
+        )
         seen = np.zeros(pairs + world.states if first_visit else 0, np.uint64)
-        out = np.zeros((rows, 3 * (planes * pairs + MASK_BITS))), np.zeros((rows, world.states)), np.zeros(rows, np.uint64)
+        out = (
+            np.zeros((rows, 3 * (planes * pairs + MASK_BITS))),
+            np.zeros((rows, world.states)),
+            np.zeros(rows, np.uint64),
+        )
         numba_kernels.tally(world, policy, estimator, share, tails, seen, _lanes(world, first_visit), *out)
         return out
 
@@ -51,7 +57,11 @@ def tally(
         sums += other[0]
         cut_at += other[1]
         steps += other[2]
-    return Tally(*map(torch.from_numpy, (sums[:, : -3 * MASK_BITS].reshape(rows, planes, pairs, 3), cut_at, steps.view(np.int64))))
+    return Tally(
+        *map(
+            torch.from_numpy, (sums[:, : -3 * MASK_BITS].reshape(rows, planes, pairs, 3), cut_at, steps.view(np.int64))
+        )
+    )
 
 
 def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Played:
@@ -63,7 +73,9 @@ def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Pla
         room = len(lanes.tape_pair)
         while done < share.stop:
             out = Played(np.empty(room, np.int32), np.empty(room), length[done : share.stop], final[done : share.stop])  # type: ignore[arg-type]
-            kept, used = numba_kernels.rollout(world, flat_limits, key, begin + done, lanes, np.empty(_LANES, np.int64), out)
+            kept, used = numba_kernels.rollout(
+                world, flat_limits, key, begin + done, lanes, np.empty(_LANES, np.int64), out
+            )
             pieces.append((out.pair[:used], out.reward[:used]))
             done += kept
             room = len(lanes.tape_pair) + int(1.1 * used / kept * (share.stop - done))

@@ -86,7 +86,9 @@ def _alias_tables(prob: np.ndarray, code: np.ndarray, reward: np.ndarray) -> tup
     memory = np.zeros(8 * int(first_cell[-1]) + 16, np.int32)
     cells = memory[-memory.ctypes.data % 64 // 4 :][: 8 * int(first_cell[-1])]
     width = prob.shape[1]
-    _fill_cells(prob, code, reward, first_cell, cells, cells.view(np.float64), np.empty(width), np.empty(width, np.int64))
+    _fill_cells(
+        prob, code, reward, first_cell, cells, cells.view(np.float64), np.empty(width), np.empty(width, np.int64)
+    )
     return torch.from_numpy(first_cell), torch.from_numpy(cells)
 
 

@@ -145,7 +145,9 @@ def _play_round(world: World, core: Tensor, epsilon: Tensor, key: Tensor, begin:
     epsilon_limit = limits_of(epsilon[run, None])[:, 0]
 
     def limits(lane: Tensor, state: Tensor, draw: Tensor) -> Tensor:
-        return torch.where(rules.explores(draw, epsilon_limit[lane])[:, None], explore[state], exploit[run[lane], state])
+        return torch.where(
+            rules.explores(draw, epsilon_limit[lane])[:, None], explore[state], exploit[run[lane], state]
+        )
 
     return play(world, limits, key[run], torch.arange(begin, end, device=key.device).repeat(len(key)), first)
 

@@ -32,7 +32,10 @@ def tally(
     groups, words = max(1, -(-int((batch.end - batch.begin).max()) // WARP)), _words(world, first_visit)
     programs = min(rows * groups, _PROGRAMS, _programs_that_fit(world, words))
     copies = max(1, min(256, programs, 2**20 // (rows * pairs)))  # one copy of a small table serialises the atomics
-    sums, cut_at = behavior.ratio.new_zeros(copies, rows, planes, pairs, 3), behavior.ratio.new_zeros(rows, world.states)
+    sums, cut_at = (
+        behavior.ratio.new_zeros(copies, rows, planes, pairs, 3),
+        behavior.ratio.new_zeros(rows, world.states),
+    )
     steps = torch.zeros_like(batch.key)
     launch(
         triton_kernels.tally, programs, world, *behavior, _constants(world, estimator),

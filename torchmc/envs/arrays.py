@@ -36,12 +36,20 @@ def from_dense(P: Any, R: Any, *, gamma: float, start: Any = None, terminal: Any
         chosen = np.asarray(terminal)
         if chosen.dtype == bool and chosen.shape == ends.shape:
             ends = chosen
-        elif chosen.dtype != bool and np.isin(chosen, np.arange(len(P))).all() and len(np.unique(chosen)) == chosen.size:
+        elif (
+            chosen.dtype != bool and np.isin(chosen, np.arange(len(P))).all() and len(np.unique(chosen)) == chosen.size
+        ):
             ends = np.isin(np.arange(len(P)), chosen)
         else:
-            raise InputError(f"terminal must be {len(P)} booleans, or a list of different states from 0 to {len(P) - 1}.")
+            raise InputError(
+                f"terminal must be {len(P)} booleans, or a list of different states from 0 to {len(P) - 1}."
+            )
     # A terminal state is worth 0, whatever its rows say.
-    columns = {"next_state": next_state, "prob": P[state, action, next_state], "reward": np.where(ends[state], 0, reward)}
+    columns = {
+        "next_state": next_state,
+        "prob": P[state, action, next_state],
+        "reward": np.where(ends[state], 0, reward),
+    }
     tables = outcome_tables(P.shape[:2], state, action, **columns, terminated=ends[next_state] | ends[state])
     for_terminal = ends[:, None] & ~tables["prob"].any(-1) & (terminal is not None)
     tables["prob"][for_terminal, 0] = tables["terminated"][for_terminal, 0] = 1

@@ -25,7 +25,7 @@ def grid(
 ) -> MDP:
     """Li's cleaning robot. `size` is a side or (rows, columns); cells are (row, column); the goal is top right.
 
-    A move goes to either side with probability slip / 2, and stays put at a wall or an edge. Entering a goal pays
+    Actions 0 to 3 are down, right, up and left. A move goes to either side with probability slip / 2, and stays put at a wall or an edge. Entering a goal pays
     `goal_reward` in place of `step_reward`, and ends the episode. The start is uniform on the other open cells.
     """
     sides = list(size) if isinstance(size, Sequence) and not isinstance(size, str) else [size, size]
@@ -54,7 +54,6 @@ def grid(
         start=start / start.sum(),
         gamma=gamma,
         max_steps=max_steps,
-        actions=("down", "right", "up", "left"),
         layout=Layout.of_grid(["".join(row) for row in marks], "↓→↑←"),
     )
 
@@ -70,5 +69,8 @@ def _cells(name: str, cells: Any, rows: int, columns: int) -> np.ndarray:
         if not np.iterable(cell) or len(cell) != 2:
             raise InputError(f"{name} must be a list of [row, column] cells, such as [[1, 2]], but holds {cell}.")
         row, column = cell
-        mask[check_count(f"A row of {name}", row, 0, rows - 1), check_count(f"A column of {name}", column, 0, columns - 1)] = True
+        mask[
+            check_count(f"A row of {name}", row, 0, rows - 1),
+            check_count(f"A column of {name}", column, 0, columns - 1),
+        ] = True
     return mask.ravel()

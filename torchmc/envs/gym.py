@@ -89,7 +89,9 @@ def _why_wrapped(env: Any) -> str | None:
 
 def _layout(inner: Any) -> Layout | None:
     if type(inner).__name__ == "FrozenLakeEnv":
-        return Layout.of_grid([b"".join(row).decode().replace("F", BLANK).replace("S", BLANK) for row in inner.desc], "←↓→↑")
+        return Layout.of_grid(
+            [b"".join(row).decode().replace("F", BLANK).replace("S", BLANK) for row in inner.desc], "←↓→↑"
+        )
     if type(inner).__name__ == "CliffWalkingEnv":
         return Layout.of_grid([BLANK * 12] * 3 + [BLANK + "C" * 10 + "G"], "↑→↓←")
     return None

@@ -57,7 +57,9 @@ TRACKS = {
 }
 
 
-def racetrack(track: str | Path = "bend", *, noise: float = 0.1, gamma: float = 1.0, max_steps: int | None = 500) -> MDP:
+def racetrack(
+    track: str | Path = "bend", *, noise: float = 0.1, gamma: float = 1.0, max_steps: int | None = 500
+) -> MDP:
     """`track` is "bend", "dogleg", a text file, or the text itself: `#` off the track, `.` on it, `S` and `F`.
 
     A state is "row|column|speed up|speed right", and an action changes each speed by -1, 0 or 1; with probability
@@ -114,9 +116,13 @@ def _parse(track: str | Path) -> np.ndarray:
     rows = [(number, line.strip().upper()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
     for number, row in rows:
         if unknown := set(row) - {WALL, BLANK, START, FINISH}:
-            raise InputError(f"The track has {min(unknown)!r} on line {number}. Use only # (off it), . (on it), S and F.")
+            raise InputError(
+                f"The track has {min(unknown)!r} on line {number}. Use only # (off it), . (on it), S and F."
+            )
         if len(row) != len(rows[0][1]):
-            raise InputError(f"The track's line {number} has {len(row)} cells, not {len(rows[0][1])}. Fill it out with #.")
+            raise InputError(
+                f"The track's line {number} has {len(row)} cells, not {len(rows[0][1])}. Fill it out with #."
+            )
     marks = np.array([list(row) for _, row in rows], dtype=str)
     if START not in marks or FINISH not in marks:
         raise InputError("The track needs at least one start cell (S) and one finish cell (F).")

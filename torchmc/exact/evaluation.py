@@ -48,10 +48,13 @@ def evaluate(mdp: MDP, policy: Any, *, horizon: int | None = None) -> Solution:
 
 def values(mdp: MDP, policy: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:
     """[S], for a policy that is known to be valid."""
-    steps = chain(mdp.derived(pair_rows), policy)
-    v = np.zeros(len(policy)) if guess is None else np.nan_to_num(guess, nan=0, neginf=0)
-    if mdp.gamma < 1:
-        return _solve(steps, v, mdp.gamma)
+    return chain_values(chain(mdp.derived(pair_rows), policy), mdp.gamma, guess)
+
+
+def chain_values(steps: Rows, gamma: float, guess: np.ndarray | None = None) -> np.ndarray:
+    v = np.zeros(len(steps.reward)) if guess is None else np.where(np.isfinite(guess), guess, 0)
+    if gamma < 1:
+        return _solve(steps, v, gamma)
     trapped, endless = _never_ending(steps)
     outside = trapped | endless
     steps.prob[np.repeat(outside, np.diff(steps.first))] = steps.reward[outside] = v[outside] = 0

@@ -26,7 +26,10 @@ class Rows(NamedTuple):
 
 def pair_rows(mdp: MDP) -> Rows:
     """Use through `mdp.derived`."""
-    tables = (table.numpy().reshape(mdp.allowed.numel(), -1) for table in (mdp.next_state, mdp.prob, mdp.reward, mdp.terminated))
+    tables = (
+        table.numpy().reshape(mdp.allowed.numel(), -1)
+        for table in (mdp.next_state, mdp.prob, mdp.reward, mdp.terminated)
+    )
     rows = _empty(mdp.allowed.numel(), mdp.prob.numel())
     _fill_pairs(*tables, rows)
     return _trimmed(rows)

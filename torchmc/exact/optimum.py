@@ -88,7 +88,11 @@ def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
     while True:
         # The likeliest paths to an exit, walked backwards through nodes for the states, the pairs and the exit.
         safe = allowed.ravel() & (moves @ hopeless == 0)
-        usable, ending, resting = np.flatnonzero(safe), np.flatnonzero(safe & (rows.ends > 0)), np.flatnonzero(idle >= 0)
+        usable, ending, resting = (
+            np.flatnonzero(safe),
+            np.flatnonzero(safe & (rows.ends > 0)),
+            np.flatnonzero(idle >= 0),
+        )
         edges = [
             (rows.next_state, states + pair, rows.prob),
             (states + usable, usable // actions, np.ones(len(usable))),
@@ -102,7 +106,9 @@ def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
         if ((via < 0) == hopeless).all():
             break
         hopeless = via < 0
-    _refuse_unbounded(mdp, hopeless & (rows.reward.reshape(mdp.shape) > 0).any(1) & (rows.ends.reshape(mdp.shape) == 0).all(1))
+    _refuse_unbounded(
+        mdp, hopeless & (rows.reward.reshape(mdp.shape) > 0).any(1) & (rows.ends.reshape(mdp.shape) == 0).all(1)
+    )
     return np.where(idle >= 0, idle, np.where(hopeless, first_allowed, (via - states) % actions)), hopeless
 
 

@@ -1,0 +1,1 @@
+"""Prediction and control by simulation."""

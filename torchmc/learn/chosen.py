@@ -56,7 +56,9 @@ def predict_from(
     starts, episodes = _starts(mdp, states, pairs), check_count("episodes", episodes, 2)
     target = policies.as_table(target, mdp, "target")
     behavior = target if behavior is None else policies.as_table(behavior, mdp, "behavior")
-    lazy = engine == "torch" or (engine == "auto" and target.numel() > max(_PAIRS_WORTH_PACKING, 1000 * episodes * len(starts)))
+    lazy = engine == "torch" or (
+        engine == "auto" and target.numel() > max(_PAIRS_WORTH_PACKING, 1000 * episodes * len(starts))
+    )
     choice = engines.choose("torch" if lazy else engine, device, at_once=0, episodes=0)
     fading = next(cap for cap in (1, 3, 10, 30, 100) if cap == 100 or mdp.gamma ** (cap * mdp.max_steps) < _NEGLIGIBLE)
     world = sampler.starting_from(sampler.world(mdp, choice.device), starts, pairs=pairs is not None)
@@ -107,7 +109,10 @@ def _ratios(mdp: MDP, target: Tensor, behavior: Tensor, played: Played, from_pai
     if behavior is target:
         return torch.ones_like(played.reward)
     state, place = (played.pair // mdp.shape[1]).unique(return_inverse=True)
-    pi, b = (policies.check_rows(table[state], state, mdp, name) for table, name in ((target, "target"), (behavior, "behavior")))
+    pi, b = (
+        policies.check_rows(table[state], state, mdp, name)
+        for table, name in ((target, "target"), (behavior, "behavior"))
+    )
     policies.check_coverage(pi, b, mdp, state)
     rho = rules.ratio(pi, b)[place, played.pair % mdp.shape[1]]
     if from_pairs:

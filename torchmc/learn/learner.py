@@ -58,8 +58,12 @@ class Control:
 
     @cached_property
     def policy(self) -> Tensor:
-        """[runs, S, A]: greedy among the actions with data, and uniform in a state with none."""
-        return policies.greedy(self.q, self.allowed, ties=self.ties)
+        """[runs, S, A]: greedy among the actions with data, and uniform in a state with none.
+
+        Learnt from a log, only logged actions are allowed, and a state with none has a row of zeros.
+        """
+        choices = self.allowed.any(1, keepdim=True)
+        return policies.greedy(self.q, self.allowed | ~choices, ties=self.ties).mul_(choices)
 
 
 class Learner:

@@ -65,11 +65,6 @@ class Options:
         """The behaviour's name if it follows Q, else "fixed"."""
         return self.behavior if any(_is(self.behavior, name) for name in LEARNT_BEHAVIORS) else "fixed"
 
-    def launch_key(self) -> str:
-        """Equal for options whose runs can share a launch."""
-        shared = {name: value for name, value in vars(self).items() if name not in PER_RUN}
-        return repr((shared, self.temperature is None))
-
 
 # The numbers that may differ between the runs of one launch, and their ranges.
 PER_RUN = {

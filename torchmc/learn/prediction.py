@@ -16,13 +16,13 @@ from torchmc.errors import EstimateWarning, check_choice, check_count
 from torchmc.learn.options import CUTS, MOST_RUNS, VISITS
 from torchmc.learn.rollouts import check_env, refuse_for_logs, rollout
 from torchmc.learn.spread import Spread
-from torchmc.learn.sums import Quotient, Simulated, Source, Sums
+from torchmc.learn.sums import Quotient, Simulated, Source, Sums, reach
 from torchmc.learn.tails import Tails
 from torchmc.mdp import MDP
 from torchmc.simulator import Simulator
 
 DEFAULT_EPISODES = 100_000
-_GROUPS, _GROUPS_WITH_TAILS = 64, 24  # a group that must value its own tails needs more episodes
+_GROUPS = 64
 _PAIRS_AT_ONCE = 2**22
 
 
@@ -35,7 +35,9 @@ class Errors(NamedTuple):
 class Prediction:
     """Estimates for each run, NaN without data. Standard errors are computed on first use, by playing again."""
 
-    def __init__(self, source: Source, key: np.ndarray, episodes: int, start: np.ndarray, cut: str, engine: str) -> None:
+    def __init__(
+        self, source: Source, key: np.ndarray, episodes: int, start: np.ndarray, cut: str, engine: str
+    ) -> None:
         self._source, self._key, self._start, self._bootstrap = source, key, start, cut == "bootstrap"
         self.episodes, self.engine = episodes, engine
         self._span = np.zeros_like(key), np.full_like(key, episodes)
@@ -109,11 +111,24 @@ class Prediction:
         tails = Tails(self._source, key, begin, end)
         return tails.sums(), tails.doubtful
 
+    def _grouping(self) -> tuple[int, float]:
+        """How many groups, and by what to widen their standard error.
+
+        Where tails carry weight each group values its own, and for that it needs many episodes that end or fade out.
+        With so few groups, Student's t matters.
+        """
+        if not self._bootstrap or self.cut_share * reach(self._source) < 0.1 * self._sums.steps.mean() / self.episodes:
+            return min(self.episodes, _GROUPS), 1.0
+        from scipy.special import stdtrit
+
+        endings = self.episodes * (1 - self.cut_share * self._source.gamma**self._source.longest)
+        groups = min(self.episodes, int(np.clip(endings // 100, 4, _GROUPS // 2)))
+        return groups, stdtrit(groups - 1, 0.975) / 1.96
+
     @cached_property
     def _errors(self) -> Errors:
         """From independent groups of episodes, which is right for every-visit and weighted estimates too."""
-        heavy_tails = self._bootstrap and self.cut_share * self._source.reach * self.episodes * len(self._key) > 0.25 * self.steps
-        groups = min(self.episodes, _GROUPS_WITH_TAILS if heavy_tails else _GROUPS)
+        groups, widening = self._grouping()
         edges, pairs = self.episodes * np.arange(groups + 1) // groups, self.q[0].numel()
         q, v, value = Spread(self.q.numpy()), Spread(self.v.numpy()), Spread(np.zeros(len(self._key)))
         pull = Quotient(self._start + np.zeros_like(self._sums.v.weight), self._sums.v.weight).estimate()
@@ -125,7 +140,7 @@ class Prediction:
                 q.add(runs, sums.q)
                 moved = np.where(self._start > 0, v.add(runs, sums.v) * pull[runs, None], 0).sum(-1).ravel()
                 value.add(runs, Quotient(moved, np.full_like(moved, 1 / groups)))
-        errors = Errors(*(torch.from_numpy(spread.stderr()) for spread in (q, v, value)))
+        errors = Errors(*(torch.from_numpy(widening * spread.stderr()) for spread in (q, v, value)))
         unsure = (errors.v.isnan() & torch.from_numpy(self._start > 0)).double() @ torch.from_numpy(self._start) > 0.5
         return errors._replace(value=torch.where(unsure, torch.nan, errors.value))
 
@@ -158,7 +173,7 @@ def predict(
 
         refuse_for_logs(episodes, runs)
         log = logged(env, target, behavior, gamma, estimator, visits == "first", cut)
-        return Prediction(log, np.zeros(1, np.int64), log.episodes, log.start, log.cut, "torch")
+        return Prediction(log, np.zeros(1, np.int64), len(log.log), log.start, log.cut, "torch")
 
     env, runs = check_env(env, gamma), check_count("runs", runs, high=MOST_RUNS)
     episodes = check_count("episodes", DEFAULT_EPISODES if episodes is None else episodes)

@@ -52,8 +52,10 @@ class Source(Protocol):
     def first_visit(self) -> bool: ...
 
     @property
-    def reach(self) -> float:
-        """The discounted number of steps, at most, whose return includes one cut episode's tail."""
+    def gamma(self) -> float: ...
+
+    @property
+    def longest(self) -> int: ...
 
     def sums(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray, tail: np.ndarray | None) -> Sums:
         """Over episodes [begin, end) of each row. `tail` [rows, S] values the state where an episode was cut."""
@@ -61,8 +63,9 @@ class Source(Protocol):
     def without_rewards(self) -> "Source": ...
 
 
-def reach(gamma: float, longest: int) -> float:
-    return longest if gamma == 1 else (1 - gamma**longest) / (1 - gamma)
+def reach(source: Source) -> float:
+    """The discounted number of steps, at most, whose return includes one cut episode's tail."""
+    return source.longest if source.gamma == 1 else (1 - source.gamma**source.longest) / (1 - source.gamma)
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,12 @@ class Simulated:
         return self.world.states, self.world.actions
 
     @property
-    def reach(self) -> float:
-        return reach(self.world.gamma, self.world.cap)
+    def gamma(self) -> float:
+        return self.world.gamma
+
+    @property
+    def longest(self) -> int:
+        return self.world.cap
 
     def without_rewards(self) -> "Simulated":
         return replace(self, world=sampler.without_rewards(self.world))
@@ -91,17 +98,24 @@ class Simulated:
             block: list[np.ndarray] = []
             for done in range(0, longest, size):
                 first = np.minimum(begin[rows] + done, end[rows])
-                part = self._tally(key[rows], first, np.minimum(first + size, end[rows]), None if tail is None else tail[rows])
+                part = self._tally(
+                    key[rows], first, np.minimum(first + size, end[rows]), None if tail is None else tail[rows]
+                )
                 block = [np.add(old, new, out=old) for old, new in zip(block, part)] if block else part
             blocks.append(block)
         planes, cut_at, steps = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
         planes = planes.reshape(len(key), -1, *self.shape, 3)
-        pairs, column = planes.sum(1) if self.first_visit else planes[:, 0], WEIGHT if self.estimator.weighted else COUNT
+        pairs, column = (
+            planes.sum(1) if self.first_visit else planes[:, 0],
+            WEIGHT if self.estimator.weighted else COUNT,
+        )
 
         def sum_states() -> Quotient:
             rho = self.behavior.ratio.cpu().numpy().reshape(self.shape)
             factors = rho, rho if self.estimator.weighted else np.ones_like(rho)
-            return Quotient(*(np.einsum("rsa,sa->rs", planes[:, 0, ..., c], f) for c, f in zip((TOTAL, column), factors)))
+            return Quotient(
+                *(np.einsum("rsa,sa->rs", planes[:, 0, ..., c], f) for c, f in zip((TOTAL, column), factors))
+            )
 
         return Sums(Quotient(pairs[..., TOTAL], pairs[..., column]), pairs[..., COUNT], cut_at, steps, sum_states)
 
@@ -109,5 +123,7 @@ class Simulated:
         place = self.choice.device
         batch = Batch(*(torch.from_numpy(column).to(place) for column in (key, begin, end)))
         tails = None if tail is None else torch.from_numpy(tail).to(place)
-        tally: Tally = self.choice.engine.tally(self.world, self.behavior, self.estimator, batch, tails, self.first_visit)
+        tally: Tally = self.choice.engine.tally(
+            self.world, self.behavior, self.estimator, batch, tails, self.first_visit
+        )
         return [table.cpu().numpy() for table in tally]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchmc.learn.sums import Source, Sums
+from torchmc.learn.sums import Source, Sums, reach
 
 _PILOT_EPISODES = 256
 _PILOT_PAIRS = 2**16  # on a larger table any pass is dear, so the first is the full one
@@ -55,7 +55,11 @@ class Tails:
             self._settle(rows, wanted[rows], share[rows], scale[rows])
             sums, size = self._pass(everyone, self.episodes), self.episodes
         if sums.cut_at.any():
-            blind = (sums.cut_at * (sums.v.weight == 0)).sum(1) * self.source.reach / sums.steps if share.max() > 0.005 else 0
+            blind = (
+                (sums.cut_at * (sums.v.weight == 0)).sum(1) * reach(self.source) / sums.steps
+                if share.max() > 0.005
+                else 0
+            )
             self.doubtful |= bool(np.any(blind > 0.005) or (share > 0.5).any())
         return sums
 
@@ -69,12 +73,12 @@ class Tails:
         # Scale first visits up to steps, and count a state's cuts from the second on: one alone may be chance.
         visits = visits * (sums.steps / sums.count.sum((1, 2)))[row] if len(row) and self.source.first_visit else visits
         local = np.bincount(row, cut * (cut - 1) / np.maximum(visits, cut), len(cuts)) / np.maximum(cuts, 1)
-        return np.minimum(1, self.source.reach * np.maximum(cuts / sums.steps, local))
+        return np.minimum(1, reach(self.source) * np.maximum(cuts / sums.steps, local))
 
     def _prefix(self, share: np.ndarray, mean_length: np.ndarray) -> np.ndarray:
-        """[rows]: enough episodes to meet the states, and for the tails' noise to add under a quarter to the variance."""
+        """[rows]: enough episodes to meet the states, and for the tails' noise to add about a tenth at most to the variance."""
         least = np.maximum(_PILOT_EPISODES, 10 * self.source.shape[0] / mean_length)
-        wanted = np.minimum(self.episodes, np.maximum(least, self.episodes * (2 * share) ** 2))
+        wanted = np.minimum(self.episodes, np.maximum(least, self.episodes * (3 * share) ** 2))
         return np.where(share > self.tolerance, wanted, 0).astype(np.int64)
 
     def _filled(self, sums: Sums) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Logs of episodes: reading them, and what they say about other policies."""

@@ -1,0 +1,3 @@
+# Q is the latest round's average.
+defaults:
+  - /preset/batch_replacement@_here_

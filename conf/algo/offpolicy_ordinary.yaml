@@ -1,0 +1,3 @@
+# Off-policy control by ordinary importance sampling.
+defaults:
+  - /preset/offpolicy_ordinary@_here_

@@ -1,0 +1,3 @@
+# On-policy control with an epsilon-greedy policy (Sutton & Barto 5.4).
+defaults:
+  - /preset/onpolicy@_here_

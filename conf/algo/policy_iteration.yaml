@@ -1,0 +1,3 @@
+# Dynamic programming, for contrast.
+defaults:
+  - /preset/policy_iteration@_here_

@@ -1,0 +1,3 @@
+# Estimate a fixed policy's values.
+defaults:
+  - /preset/predict@_here_

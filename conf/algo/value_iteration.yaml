@@ -1,0 +1,3 @@
+# Dynamic programming, for contrast.
+defaults:
+  - /preset/value_iteration@_here_

@@ -1,0 +1,20 @@
+"""python -m torchmc.evaluate log=episodes.csv target=policy.csv gamma=0.99"""
+
+import hydra
+from omegaconf import DictConfig
+
+from torchmc.app import command, evaluating
+
+
+@hydra.main(config_path=command.CONF, config_name="evaluate", version_base="1.3")
+def evaluate(config: DictConfig) -> None:
+    evaluating.run(command.current_job(config))
+
+
+def main() -> None:
+    with command.as_command():
+        evaluate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Which of a table's columns plays which role."""
+
+import csv
+import gzip
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from torchmc.errors import InputError, check_choice, suggestion
+
+SYNONYMS = {
+    "episode": "episode_id episode_index episode_number eps_id ep ep_id trajectory trajectory_id traj traj_id",
+    "step": "t timestep step_id step_index step_number",
+    "state": "states s o obs observation observations state_id",
+    "action": "actions a act action_id",
+    "reward": "rewards r rew",
+    "behavior_prob": "behaviour_prob behavior_probability behaviour_probability behavior behaviour propensity "
+    "propensity_score pscore action_prob pi_b logging_prob prob probability",
+    "target_prob": "target_probability pi_e evaluation_prob",
+    "next_state": "next_states next_obs next_observation new_obs s_next",
+    "done": "dones is_done",
+    "terminated": "terminal terminals termination terminations is_terminal",
+    "truncated": "timeout timeouts truncation truncations",
+    "prob": "probability p",
+    "start": "start_prob",
+}
+_SEPARATORS = ",;\t|"
+_HEADER_ROWS = 50
+_ENCODINGS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}  # DuckDB's name: Python's
+
+
+class MissingColumn(InputError):
+    pass
+
+
+@dataclass
+class Dialect:
+    """How a table is laid out. Only what cannot be told from the file itself needs saying."""
+
+    columns: dict[str, Any] = field(default_factory=dict)  # role: a column, several (for a state), or "" for none
+    names: list[str] | None = None  # of all the columns, for a file with no header
+    decimal: str | None = None  # "." or ",", where numbers such as 1,234 leave it open
+    encoding: str = "utf-8"  # or utf-16, latin-1
+
+    def check(self, roles: Sequence[str]) -> None:
+        check_choice("encoding", self.encoding, _ENCODINGS)
+        check_choice("decimal", self.decimal or ".", (".", ","))
+        for role in self.columns:
+            check_choice("A key of columns", role, roles)
+
+
+def records(path: Path, encoding: str, separator: str, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Each row of a text table, with the line that it starts on. For the header, and for naming a bad row."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=_ENCODINGS[encoding], newline="") as file:
+            reader, line = (
+                csv.reader(file, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE),
+                1,
+            )
+            for row in reader:
+                yield line, row
+                line = reader.line_num + 1
+    except UnicodeError:
+        raise not_text(path, encoding) from None
+    except (OSError, EOFError, csv.Error) as error:
+        raise InputError(f"Cannot read {path} as a table: {error}") from None
+
+
+def not_text(path: Path, encoding: str) -> InputError:
+    return InputError(
+        f"{path} is not {encoding} text. Save it as CSV UTF-8, or set the option encoding to latin-1 or utf-16."
+    )
+
+
+def find_header(
+    path: Path, dialect: Dialect, roles: Sequence[str], required: Sequence[str]
+) -> tuple[str, int, list[str]]:
+    """The separator, the number of rows before the data, and the names: from the row that names the most roles."""
+    heads = {
+        mark: [row for _, row in islice(records(path, dialect.encoding, mark), _HEADER_ROWS)] for mark in _SEPARATORS
+    }
+    if dialect.names:
+        width = len(dialect.names)
+        separator = max(heads, key=lambda mark: sum(len(row) == width for row in heads[mark]))
+        return separator, 0, [str(name) for name in dialect.names]
+    candidates = [(mark, i + 1, row) for mark, rows in heads.items() for i, row in enumerate(rows) if any(row)]
+    if not candidates:
+        raise InputError(f"{path} is empty.")
+
+    def score(candidate: tuple[str, int, list[str]]) -> tuple[int, int, int]:
+        found = [role for role in roles if _candidates(role, candidate[2], dialect)]
+        return len(set(found) & set(required)), -candidate[1], len(candidate[2])
+
+    return max(candidates, key=score)
+
+
+def match(
+    names: Sequence[str], dialect: Dialect, roles: Sequence[str], required: Sequence[str], place: str
+) -> dict[str, list[int]]:
+    """The columns of each role that the table has."""
+    found: dict[str, list[int]] = {}
+    shown = f"The columns are: {', '.join(name for name in names if name)}."
+    for role, chosen in dialect.columns.items():
+        for name in _as_list(chosen):
+            places = _named(name, names)
+            if len(places) != 1:
+                problem = "several columns" if places else "no column"
+                raise InputError(
+                    f"{place} has {problem} named {name}, for the {role}.{suggestion(name, names)} {shown}"
+                )
+            found.setdefault(role, []).append(places[0])
+        if len(found.get(role, ())) > 1 and role not in ("state", "next_state", "action", "episode"):
+            raise InputError(f"columns.{role} must be one column, but is {list(chosen)}.")
+    taken = {i for places in found.values() for i in places}
+    for role in roles:
+        places = [] if role in dialect.columns else [i for i in _candidates(role, names, dialect) if i not in taken]
+        if len(places) > 1:
+            both = " and ".join(names[i] for i in places)
+            raise InputError(f"In {place}, {both} could each be the {role}. Choose with columns.{role}=NAME.")
+        if places:
+            found[role] = places
+    if missing := [role for role in required if role not in found]:
+        raise MissingColumn(
+            f"{place} has no column for: {', '.join(missing)}. {shown} Name one with columns.{missing[0]}=NAME, "
+            "or if there is no header, list them all with names=[...]."
+        )
+    return found
+
+
+def _candidates(role: str, names: Sequence[str], dialect: Dialect) -> list[int]:
+    """A role's own name wins over its synonyms."""
+    if role in dialect.columns:
+        return [i for name in _as_list(dialect.columns[role]) for i in _named(name, names)]
+    return _named(role, names) or [i for synonym in SYNONYMS[role].split() for i in _named(synonym, names)]
+
+
+def _named(name: str, names: Sequence[str]) -> list[int]:
+    return [i for i, other in enumerate(names) if _plain(other) == _plain(name)]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_.\-\"]", "", str(name)).casefold()
+
+
+def _as_list(chosen: Any) -> list[str]:
+    if chosen is None or chosen == "":
+        return []
+    return list(chosen) if isinstance(chosen, Sequence | Mapping) and not isinstance(chosen, str) else [chosen]

@@ -1,0 +1,260 @@
+"""A table's columns as arrays. Text is never retyped by guesswork, and no row is dropped but a blank one."""
+
+import glob
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torchmc.errors import InputError
+from torchmc.tables import cells, header
+from torchmc.tables.cells import Coded, literal
+
+LABELS = ("episode", "state", "action", "next_state")
+FLAGS = ("done", "terminated", "truncated")
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*|BOOLEAN")
+
+
+def connect() -> Any:
+    import duckdb
+
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+class Table:
+    """A CSV, TSV, Parquet or JSON Lines file, a data frame, or a mapping of columns.
+
+    `table[role]` is a `Coded` for a label, booleans for a flag, and otherwise floats, NaN where the cell is empty.
+    """
+
+    def __init__(self, source: Any, roles: Sequence[str], required: Sequence[str], dialect: header.Dialect) -> None:
+        dialect.check(roles)
+        self._database, self._dialect, self._separator, self._skip = connect(), dialect, "", 0
+        self._path = Path(source) if isinstance(source, str | Path) else None
+        self.name = str(self._path or "the table")
+        self._types: list[str] = []
+        if self._path is None:
+            names = self._open_frame(source)
+        elif not self._path.is_file():
+            raise InputError(f"There is no file {self._path}.")
+        else:
+            names = self._open_file(self._path, roles, required)
+        heading = self._line(self._skip - 1, any_row=True) if self._skip else self.name
+        self._names, self._columns = names, header.match(names, dialect, roles, required, heading)
+        self._values = self._read()
+
+    def __contains__(self, role: str) -> bool:
+        return role in self._values
+
+    def __getitem__(self, role: str) -> Any:
+        return self._values[role]
+
+    def place(self, row: int) -> str:
+        """Where a row stands, as the user would look for it."""
+        return self._line(row) if self._separator or self._is_json else f"row {row + 1} of {self.name}"
+
+    def refuse(self, bad: np.ndarray, role: str, remedy: str) -> None:
+        """Raise for the first bad row, if there is one, quoting its cell."""
+        if bad.any():
+            raise self.error(int(bad.argmax()), role, remedy)
+
+    def error(self, row: int, role: str, remedy: str) -> InputError:
+        shown = ", ".join(f"coalesce(c{i}::VARCHAR, '')" for i in self._columns[role])
+        texts = self._query(f"SELECT {shown} FROM {self._source} LIMIT 1 OFFSET {row}", "fetchone")
+        found = " and ".join(
+            f"{self._names[i].strip()} is {repr(text) if text.strip() else 'empty'}"
+            for i, text in zip(self._columns[role], texts)
+        )
+        return InputError(f"On {self.place(row)}, {found}. {remedy}")
+
+    def require(self, *roles: str) -> None:
+        for role in roles:
+            self.refuse(self[role].empty() if role in LABELS else np.isnan(self[role]), role, "Fill it in.")
+
+    @property
+    def _is_json(self) -> bool:
+        return self._path is not None and bool(
+            {".jsonl", ".ndjson", ".json"} & set(map(str.lower, self._path.suffixes[-2:]))
+        )
+
+    def _open_frame(self, frame: Any) -> list[str]:
+        if isinstance(frame, Mapping):
+            names = [str(name) for name in frame]
+            columns = {f"c{i}": np.asarray(values) for i, values in enumerate(frame.values())}
+            if len({column.shape for column in columns.values()}) != 1 or columns["c0"].ndim != 1:
+                shapes = ", ".join(f"{name} {list(column.shape)}" for name, column in zip(names, columns.values()))
+                raise InputError(f"Columns must be flat and equally long, but are: {shapes}.")
+            frame = {
+                name: np.ascontiguousarray(column, object if column.dtype.kind in "US" else None)
+                for name, column in columns.items()
+            }
+        elif hasattr(frame, "columns"):
+            names = [str(name) for name in frame.columns]
+        else:
+            raise InputError(f"Expected a path, a data frame or a mapping of columns, but got {type(frame).__name__}.")
+        self._database.register("frame", frame)
+        self._open_typed("frame")
+        return names
+
+    def _open_typed(self, scan: str) -> list[str]:
+        names, self._types = map(list, zip(*(row[:2] for row in self._query(f"DESCRIBE FROM {scan}"))))
+        self._source = f"{scan} AS source({', '.join(f'c{i}' for i in range(len(names)))})"
+        return names
+
+    def _open_file(self, path: Path, roles: Sequence[str], required: Sequence[str]) -> list[str]:
+        exact = literal(glob.escape(str(path.resolve())))
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return self._open_typed(f"read_parquet({exact}, hive_partitioning = false)")
+        if self._is_json:
+            scan = f"read_ndjson_objects({exact}, hive_partitioning = false)"
+            keys = self._query(f"SELECT DISTINCT unnest(json_keys(json)) FROM {scan} ORDER BY 1")
+            pointers = ("/" + key.replace("~", "~0").replace("/", "~1") for (key,) in keys)
+            self._source = (
+                f"(SELECT {', '.join(f'json ->> {literal(p)} AS c{i}' for i, p in enumerate(pointers))} FROM {scan})"
+            )
+            return [key for (key,) in keys]
+        self._separator, self._skip, names = header.find_header(path, self._dialect, roles, required)
+        self._names = names
+        every = [f"c{i}" for i in range(len(names))]
+        # An empty cell stays '', so NULL can only be the padding of a row that is short of cells.
+        self._source = (
+            f"(FROM read_csv({exact}, auto_detect = false, header = false, skip = {self._skip}, parallel = true, "
+            f"delim = {literal(self._separator)}, quote = '\"', escape = '\"', null_padding = true, nullstr = '\x01', "
+            f"encoding = {literal(self._dialect.encoding)}, hive_partitioning = false, "
+            f"columns = {dict.fromkeys(every, 'VARCHAR')}) "
+            f"WHERE CASE WHEN c0 >= '!' THEN true ELSE regexp_matches(concat({', '.join(every)}), '\\S') END)"
+        )
+        return names
+
+    def _read(self) -> dict[str, Any]:
+        selected = {
+            f"{role}{i}": self._sql(role, i, self._dialect.decimal)
+            for role, places in self._columns.items()
+            for i in places
+        }
+        if self._separator:
+            last = max(i for i, name in enumerate(self._names) if name.strip())
+            selected["short"] = f"c{last} IS NULL"
+        found = self._fetch(selected)
+        if not len(next(iter(found.values()))):
+            raise InputError(f"{self.name} has no rows of data.")
+        if self._separator and found["short"].any():
+            raise InputError(
+                f"{self.place(int(found['short'].argmax()))} has fewer cells than the header. Fill it out."
+            )
+        numbers = {role: places[0] for role, places in self._columns.items() if role not in LABELS + FLAGS}
+        if not self._dialect.decimal and any(np.isinf(found[f"{role}{i}"]).any() for role, i in numbers.items()):
+            decimal = self._decimal_mark(numbers)
+            found |= self._fetch({f"{role}{i}": self._sql(role, i, decimal) for role, i in numbers.items()})
+        texts = self._texts(
+            [i for role in LABELS for i in self._columns.get(role, ()) if found[f"{role}{i}"].min() < 0]
+        )
+        values: dict[str, Any] = {}
+        for role, places in self._columns.items():
+            column = found[f"{role}{places[0]}"]
+            if role in LABELS:
+                values[role] = reduce(Coded.join, (Coded.of(found[f"{role}{i}"], texts.get(i, {})) for i in places))
+            elif role in FLAGS:
+                self.refuse(column < 0, role, "Use 1 or 0, or true or false.")
+                values[role] = column > 0
+            else:
+                self.refuse(
+                    np.isinf(column), role, "It must be a finite number, with one decimal mark for the whole file."
+                )
+                values[role] = column
+        return values
+
+    def _sql(self, role: str, i: int, decimal: str | None) -> str:
+        if role in LABELS:
+            return cells.label_sql(f"c{i}::VARCHAR")
+        if role in FLAGS:
+            return cells.flag_sql(f"c{i}::VARCHAR")
+        if self._types and _NUMERIC.fullmatch(self._types[i]):
+            return f"coalesce(c{i}::DOUBLE, 'nan'::DOUBLE)"
+        number = cells.number_sql(f"c{i}::VARCHAR", decimal)
+        if role == "step" and decimal:  # only the order of steps matters, so a time will do; it counts in microseconds
+            return f"if(isinf({number}), coalesce(epoch_us(TRY_CAST(c{i} AS TIMESTAMP))::DOUBLE, {number}), {number})"
+        return number
+
+    def _decimal_mark(self, numbers: Mapping[str, int]) -> str:
+        """The mark that the file's numbers show. If none does, 1,234 could be either of two numbers."""
+        shows = [
+            " OR ".join(cells.shows_decimal_sql(f"c{i}::VARCHAR", mark) for i in numbers.values()) for mark in ".,"
+        ]
+        points, commas = self._query(
+            f"SELECT count_if({shows[0]}), count_if({shows[1]}) FROM {self._source}", "fetchone"
+        )
+        if not (points or commas):
+            for role, i in numbers.items():
+                either = self._fetch({mark: self._sql(role, i, mark) for mark in ".,"})
+                differ = np.isfinite(either["."] + either[","]) & (either["."] != either[","])
+                self.refuse(
+                    differ,
+                    role,
+                    "The mark could set off thousands or decimals. Say which with decimal='.' or decimal=','.",
+                )
+        return "," if (commas or 0) > (points or 0) else "."
+
+    def _texts(self, places: list[int]) -> dict[int, dict[int, str]]:
+        """For each column, the text behind each hash."""
+        if not places:
+            return {}
+        lists = ", ".join(f"list(DISTINCT c{i}::VARCHAR) AS c{i}" for i in places)
+        self._query(f"CREATE TEMP TABLE distinct_texts AS SELECT {lists} FROM {self._source}")
+        found = {
+            i: self._query(
+                f"SELECT {cells.label_sql('text')}, text FROM (SELECT unnest(c{i}) AS text FROM distinct_texts)"
+            )
+            for i in places
+        }
+        return {i: {code: cells.clean_label(text) for code, text in rows} for i, rows in found.items()}
+
+    def _fetch(self, selected: Mapping[str, str]) -> dict[str, np.ndarray]:
+        listed = ", ".join(f'{sql} AS "{name}"' for name, sql in selected.items())
+        return self._query(f"SELECT {listed} FROM {self._source}", "fetchnumpy")
+
+    def _query(self, sql: str, fetch: str = "fetchall") -> Any:
+        import duckdb
+
+        try:
+            relation = self._database.sql(sql)
+            return None if relation is None else getattr(relation, fetch)()
+        except duckdb.Error as error:
+            if "parallel = true" in sql and "quoted new lines" in str(error):
+                self._source = self._source.replace("parallel = true", "parallel = false")
+                return self._query(sql.replace("parallel = true", "parallel = false"), fetch)
+            raise self._unreadable(str(error)) from None
+
+    def _unreadable(self, message: str) -> InputError:
+        if self._separator and self._path:
+            for line, row in islice(
+                header.records(self._path, self._dialect.encoding, self._separator), self._skip, None
+            ):
+                if any(row[len(self._names) :]):
+                    return InputError(
+                        f"line {line} of {self.name} has more cells than the header. Quote a cell that holds {self._separator!r}."
+                    )
+        line = re.search(r"(?i)line:? (\d+)", message)
+        detail = next((text for text in message.splitlines()[2:3] if text), message.splitlines()[0])
+        return InputError(f"Cannot read {f'line {line[1]} of ' if line else ''}{self.name}: {detail[:300]}")
+
+    def _line(self, row: int, any_row: bool = False) -> str:
+        assert self._path is not None
+        if self._is_json:
+            rows = header.records(self._path, "utf-8", "\x01", quoted=False)
+        else:
+            rows = header.records(self._path, self._dialect.encoding, self._separator)
+        lines = (
+            line
+            for line, found in islice(rows, 0 if any_row else self._skip, None)
+            if any_row or "".join(found).strip()
+        )
+        return f"line {next(islice(lines, row, None), '?')} of {self.name}"
