@@ -117,7 +117,11 @@ class Episodes:
         flags[:, last] = torch.stack([~self.cut, self.cut & ~self.unfinished]).to(torch.int8)
 
         def labelled(codes: Tensor, labels: Labels) -> Any:
-            return np.array([*map(str, labels), ""], object)[codes] if as_text else tables.Coded(codes.numpy(), labels)
+            return (
+                np.array([*map(str, labels), ""], object)[codes.numpy()]
+                if as_text
+                else tables.Coded(codes.numpy(), labels)
+            )
 
         columns = {
             "episode": episode,

@@ -8,7 +8,8 @@ from torchmc.app import command, evaluating
 
 @hydra.main(config_path=command.CONF, config_name="evaluate", version_base="1.3")
 def evaluate(config: DictConfig) -> None:
-    evaluating.run(command.current_job(config))
+    with command.plain_errors():
+        evaluating.run(command.current_job(config))
 
 
 def main() -> None:

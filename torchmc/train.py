@@ -9,7 +9,8 @@ from torchmc.app import command, presets, sweeps
 @hydra.main(config_path=command.CONF, config_name="train", version_base="1.3")
 def train(config: DictConfig) -> float:
     """Gives the job's score, for a sweeper to optimise."""
-    return sweeps.run_hydra_job(config)
+    with command.plain_errors():
+        return sweeps.run_hydra_job(config)
 
 
 def main() -> None:

@@ -23,6 +23,7 @@ from torchmc.errors import InputError, suggestion
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf")  # a wheel; a checkout
+_DEBUGGING = os.environ.get("HYDRA_FULL_ERROR") == "1"
 
 
 @dataclass
@@ -69,18 +70,24 @@ def remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def as_command() -> Iterator[None]:
-    debugging = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra passes errors on to us
     sys.argv[1:] = map(_quoted, sys.argv[1:])
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # arrows and labels, on a console that lacks them
+    with plain_errors():
+        yield
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Exit with one message. Inside a task function this also keeps Hydra from adding a line of its own."""
     try:
         yield
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except (InputError, HydraException, OmegaConfBaseException, OSError, MemoryError) as error:
-        if debugging:
+        if _DEBUGGING:
             raise
         sys.exit(f"Error: {_explain(error)}")
 

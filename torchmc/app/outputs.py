@@ -1,9 +1,11 @@
 """What every training job leaves in its folder, whatever its algorithm."""
 
+import sys
 from typing import Any
 
 import numpy as np
 from torch import Tensor
+from tqdm import tqdm
 
 from torchmc import saved, tables
 from torchmc.app import folders
@@ -14,6 +16,12 @@ from torchmc.app.plans import Plan
 from torchmc.app.scoring import Scorer
 
 _MOST_ROWS = 1_000_000  # of policy.csv, which is for people and spreadsheets
+
+
+def progress(**settings: Any) -> Any:
+    """A bar on a terminal; in a log file, a line now and then."""
+    pace = {} if sys.stderr.isatty() else {"mininterval": 10, "delay": 10}
+    return tqdm(leave=False, **pace, **settings)
 
 
 def open_board(plan: Plan, numbers: dict[str, Any] | None = None) -> Board:

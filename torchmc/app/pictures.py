@@ -54,18 +54,16 @@ class Picture:
         marks = self.marks.copy()
         for row, column in self.paths[len(self.paths) // 2] if self.paths else ():
             marks[0, row, column] = "o"
-        labels = self.rows[1:] or [""] * marks.shape[1]
-        lines = [
-            "   ".join(f"{label:>2} " + " ".join(row) for row in rows)
-            for label, rows in zip(labels, marks.swapaxes(0, 1))
-        ]
+        width = max(map(len, self.columns[1:]), default=1)
+
+        def line(label: str, cells: Any) -> str:
+            return f"{label:>2} " + " ".join(cell.rjust(width) for cell in cells)
+
+        panels = [[line(*row) for row in zip(self.rows[1:] or [""] * len(panel), panel)] for panel in marks]
         if self.columns:
-            width = 2 * marks.shape[2] + 2
-            lines[:0] = [
-                "   ".join(f"   {title}".ljust(width) for title in self.titles),
-                "   ".join(["   " + " ".join(self.columns[1:])[: width - 3]] * len(marks)),
-            ]
-        return "\n".join(lines)
+            heading = line("", self.columns[1:])
+            panels = [[f"   {title}".ljust(len(heading)), heading, *rows] for title, rows in zip(self.titles, panels)]
+        return "\n".join(map("   ".join, zip(*panels)))
 
 
 def _in_rows(states: int, actions: int) -> Layout:

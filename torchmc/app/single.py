@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from torchmc import exact, policies
 from torchmc.app import outputs, presets
@@ -44,7 +43,7 @@ def run_prediction(plan: Plan) -> dict[str, Any]:
     # Each point is the estimate from half the episodes of the next, so the whole curve costs as much as its end.
     earlier = [plan.episodes >> k for k in range(min(config["curve_points"] - 1, 30), 0, -1) if plan.episodes >> k >= 8]
     with warnings.catch_warnings(action="ignore", category=EstimateWarning):
-        for episodes in tqdm(earlier, leave=False, unit=" points", delay=1):
+        for episodes in outputs.progress(iterable=earlier, unit=" points"):
             estimate(episodes)
     started = time.perf_counter()
     found, result = estimate(plan.episodes)

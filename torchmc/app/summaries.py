@@ -103,6 +103,8 @@ def _over_runs(values: np.ndarray, what: str) -> str:
     known = values[np.isfinite(values)]
     if len(known) < 2:
         return f"{number(known[0] if len(known) else None)} ({what})"
+    if number(known.min()) == number(known.max()):
+        return f"{number(known.mean())} ({what}; the same in every run)"
     return f"{number(known.mean())} ({what}; the runs span {number(known.min())} to {number(known.max())}, sd {number(known.std(ddof=1), 2)})"
 
 

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from torchmc import storage
 from torchmc.app import folders, interruptions, outputs, plans
@@ -50,15 +49,9 @@ class Training:
                     getattr(self.learner.runs, name)[share] = saved[name]
 
     def run(self) -> list[dict[str, Any]]:
-        learner, saved_at, points = self.learner, time.monotonic(), self._points()
-        bar = tqdm(
-            total=self.episodes,
-            initial=learner.episodes,
-            unit=" episodes",
-            unit_scale=True,
-            leave=False,
-            mininterval=0.1 if sys.stderr.isatty() else 10,
-        )
+        learner, points = self.learner, self._points()
+        started = saved_at = time.monotonic()
+        bar = outputs.progress(total=self.episodes, initial=learner.episodes, unit=" episodes", unit_scale=True)
         with interruptions.held_back() as at_safe_point, bar:
             for plan in self.plans:
                 plan.take_folder()
@@ -75,7 +68,7 @@ class Training:
                         saved_at = time.monotonic()
                 for i in range(len(self.plans)):
                     self._add_point(i, len(points))
-                if bar.format_dict["elapsed"] > 2:  # long enough for someone to be watching
+                if time.monotonic() - started > 2:  # long enough for someone to be watching
                     for board, curves in zip(boards, self.curves):
                         board.add_curves(curves)
             self._save()

@@ -4,10 +4,9 @@ A lane works out its state's policy from Q when it needs it, so nothing is kept 
 `model` is (the run's Q, allowed, the fixed behaviour), and `numbers` points at the round's row of the schedule.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
+from triton.language import tensor
 
 from torchmc.engines import records
 from torchmc.engines.triton_steps import (
@@ -30,12 +29,12 @@ SCHEDULE_COLUMNS, TOTALS_COLUMNS = map(tl.constexpr, (records.SCHEDULE_COLUMNS, 
 
 
 @triton.jit
-def _entry(model: Any, pair: Any, live: Any) -> Any:
+def _entry(model: tensor, pair: tensor, live: tensor) -> tensor:
     return tl.load(model[0] + pair, live, 0.0), tl.load(model[1] + pair, live, 0) != 0
 
 
 @triton.jit
-def _weight(model: Any, pair: Any, live: Any, top: Any, scale: Any, KIND: tl.constexpr) -> Any:
+def _weight(model: tensor, pair: tensor, live: tensor, top: tensor, scale: tensor, KIND: tl.constexpr) -> tensor:
     value, allowed = _entry(model, pair, live)
     if KIND == GREEDY:
         weight = compiled_rules.tied(value, top).to(tl.float64)
@@ -48,9 +47,9 @@ def _weight(model: Any, pair: Any, live: Any, top: Any, scale: Any, KIND: tl.con
 
 @triton.jit
 def _policy(
-    model: Any, row: Any, live: Any, temperature: Any, epsilon: Any, draw: Any, asked: Any, KIND: tl.constexpr,
+    model: tensor, row: tensor, live: tensor, temperature: tensor, epsilon: tensor, draw: tensor, asked: tensor, KIND: tl.constexpr,
     RELATIVE: tl.constexpr, LOWEST: tl.constexpr, ACTIONS: tl.constexpr,
-) -> Any:  # fmt: skip
+) -> tensor:  # fmt: skip
     """For the state whose pairs begin at `row`: the pair that the draw picks, the probability of the pair `asked`,
     and the state's value. The compiler drops whichever of them a caller ignores."""
     zero = tl.zeros([LANES], tl.float64)
@@ -83,7 +82,14 @@ def _policy(
 
 @triton.jit
 def _update(
-    q: Any, past: Any, count: Any, sums: Any, visited: Any, listed: Any, numbers: Any, WEIGHTED: tl.constexpr
+    q: tensor,
+    past: tensor,
+    count: tensor,
+    sums: tensor,
+    visited: tensor,
+    listed: tensor,
+    numbers: tensor,
+    WEIGHTED: tl.constexpr,
 ) -> None:
     """Fold the round's sums into the pairs that it visited, and clear them."""
     done = listed * 0
@@ -112,8 +118,8 @@ def _update(
 
 @triton.jit(do_not_specialize=["starts", "states", "cap", "round_size", "rounds", "words"])
 def learn(
-    tables: Any, fixed: Any, constants: Any, span: Any, schedule: Any, runs: Any, tape: Any, seen: Any, sums: Any,
-    visited: Any, starts: Any, states: Any, cap: Any, round_size: Any, rounds: Any, words: Any,
+    tables: tensor, fixed: tensor, constants: tensor, span: tensor, schedule: tensor, runs: tensor, tape: tensor, seen: tensor, sums: tensor,
+    visited: tensor, starts: tensor, states: tensor, cap: tensor, round_size: tensor, rounds: tensor, words: tensor,
     ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
     BOOTSTRAP: tl.constexpr, BEHAVIOR: tl.constexpr, TARGET: tl.constexpr, RELATIVE: tl.constexpr,
     ON_POLICY: tl.constexpr, LOWEST: tl.constexpr, WEIGHTED: tl.constexpr, CORRECTS: tl.constexpr,
@@ -137,7 +143,7 @@ def learn(
             live, length, t = playing, tl.zeros([LANES], tl.int32), tl.zeros([], tl.int64)
             while any_lane(live) & (t < cap):
                 for_action, for_outcome = compiled_rules.draws(stream, t)
-                forced = (t == 0) & AT_PAIRS
+                forced = length < (1 if AT_PAIRS else 0)
                 drawn = _policy(
                     model, state * ACTIONS, live & ~forced, temperature, epsilon, for_action, state, BEHAVIOR,
                     RELATIVE, LOWEST, ACTIONS,

@@ -22,7 +22,8 @@ def launch(kernel: Any, programs: int, world: World, *arguments: Any, **named: A
     sizes = {"starts": len(world.start_cells) // 8, "states": world.states, "cap": world.cap}
     shape = {"ACTIONS": world.actions, "ORDER": world.start_order, "AT_PAIRS": world.starts_at_pairs}
     with torch.cuda.device(world.cells.device) if world.cells.is_cuda else nullcontext():
-        kernel[(programs,)](tables, *arguments, **sizes, **shape, **named, num_warps=1)
+        # Fused multiply-adds would round differently from the other engines.
+        kernel[(programs,)](tables, *arguments, **sizes, **shape, **named, num_warps=1, enable_fp_fusion=False)
 
 
 def tally(

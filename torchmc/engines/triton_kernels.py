@@ -1,9 +1,8 @@
 """Triton's kernels for a fixed policy: sums for prediction, and episodes to keep."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
+from triton.language import tensor
 
 from torchmc.engines.triton_steps import (
     LANES,
@@ -21,15 +20,15 @@ from torchmc.engines.triton_steps import (
 
 @triton.jit
 def _play(
-    tables: Any, limits: Any, key: Any, episode: Any, live: Any, tape: Any, seen: Any, starts: Any, states: Any,
-    cap: Any, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
-) -> Any:  # fmt: skip
+    tables: tensor, limits: tensor, key: tensor, episode: tensor, live: tensor, tape: tensor, seen: tensor, starts: tensor, states: tensor,
+    cap: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
+) -> tensor:  # fmt: skip
     """Gives each lane's last state and length. Flag 1 marks a pair's repeated visit, flag 2 a state's."""
     stream, state = begin_episodes(tables, starts, key, episode, 0, live, ORDER)
     length, t = tl.zeros([LANES], tl.int32), tl.zeros([], tl.int64)
     while any_lane(live) & (t < cap):
         for_action, for_outcome = compiled_rules.draws(stream, t)
-        forced = (t == 0) & AT_PAIRS
+        forced = length < (1 if AT_PAIRS else 0)
         pair, row = state * ACTIONS, limits + state.to(tl.int64) * ((ACTIONS + 7) // 8 * 8)
         for action in tl.static_range(ACTIONS - 1):
             pair += (tl.load(row + action, live & ~forced, 0) < for_action).to(tl.int32)
@@ -47,8 +46,8 @@ def _play(
 
 @triton.jit(do_not_specialize=["starts", "states", "cap", "rows", "groups", "copies", "words"])
 def tally(
-    tables: Any, limits: Any, ratio: Any, numbers: Any, batch: Any, tail: Any, tape: Any, seen: Any, sums: Any,
-    cut_at: Any, steps: Any, starts: Any, states: Any, cap: Any, rows: Any, groups: Any, copies: Any, words: Any,
+    tables: tensor, limits: tensor, ratio: tensor, numbers: tensor, batch: tensor, tail: tensor, tape: tensor, seen: tensor, sums: tensor,
+    cut_at: tensor, steps: tensor, starts: tensor, states: tensor, cap: tensor, rows: tensor, groups: tensor, copies: tensor, words: tensor,
     ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
     BOOTSTRAP: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -88,7 +87,7 @@ def tally(
 
 @triton.jit(do_not_specialize=["starts", "states", "cap"])
 def rollout(
-    tables: Any, limits: Any, batch: Any, tape: Any, length: Any, final: Any, starts: Any, states: Any, cap: Any,
+    tables: tensor, limits: tensor, batch: tensor, tape: tensor, length: tensor, final: tensor, starts: tensor, states: tensor, cap: tensor,
     ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Each program plays one group of the batch's one row, and leaves it on its tape."""

@@ -5,39 +5,38 @@ time-major, so a warp's reads and writes of it are contiguous.
 float would arrive as float32.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
+from triton.language import tensor
 
 from torchmc import rules
 from torchmc.engines import records
 
 
 @triton.jit
-def _where(condition: Any, yes: Any, no: Any) -> Any:
+def _where(condition: tensor, yes: tensor, no: tensor) -> tensor:
     return tl.where(condition, yes, no)
 
 
 @triton.jit
-def _exp(x: Any) -> Any:
+def _exp(x: tensor) -> tensor:
     return tl.exp(x)
 
 
-compiled_rules = rules.bind(triton.jit, where=_where, exp=_exp, tl=tl, Any=Any)  # the interpreter looks for `tl`
+compiled_rules = rules.bind(triton.jit, where=_where, exp=_exp, tl=tl, Any=tensor)  # the interpreter looks for `tl`
 LANES = tl.constexpr(32)
 EACH_ROUND, IN_TURN = tl.constexpr(records.EACH_ROUND), tl.constexpr(records.IN_TURN)
 
 
 @triton.jit
-def _half(cells: Any, cell: Any, coin: Any, live: Any) -> Any:
+def _half(cells: tensor, cell: tensor, coin: tensor, live: tensor) -> tensor:
     return 2 * cell + (coin > tl.load(cells + 8 * cell, live, 0)).to(tl.int64)
 
 
 @triton.jit
 def begin_episodes(
-    tables: Any, starts: Any, key: Any, episode: Any, round_begin: Any, live: Any, ORDER: tl.constexpr
-) -> Any:
+    tables: tensor, starts: tensor, key: tensor, episode: tensor, round_begin: tensor, live: tensor, ORDER: tl.constexpr
+) -> tensor:
     """The episodes' random keys, and their start states or pairs."""
     stream = compiled_rules.child(key, episode)
     drawer = stream
@@ -51,7 +50,7 @@ def begin_episodes(
 
 
 @triton.jit
-def land(tables: Any, pair: Any, draw: Any, live: Any) -> Any:
+def land(tables: tensor, pair: tensor, draw: tensor, live: tensor) -> tensor:
     """The half of an alias cell that a pair's draw picks, and the next state there."""
     first = tl.load(tables[0] + pair, live, 0)
     cell, coin = compiled_rules.alias_cell(draw, tl.load(tables[0] + pair + 1, live, 0) - first)
@@ -60,7 +59,7 @@ def land(tables: Any, pair: Any, draw: Any, live: Any) -> Any:
 
 
 @triton.jit
-def first_time(seen: Any, item: Any, live: Any) -> Any:
+def first_time(seen: tensor, item: tensor, live: tensor) -> tensor:
     """Whether a lane meets the item for the first time. `seen` points at each lane's own bits."""
     word, bit = seen + (item >> 5) * LANES, 1 << (item & 31)
     bits = tl.load(word, live, 0)
@@ -69,24 +68,24 @@ def first_time(seen: Any, item: Any, live: Any) -> Any:
 
 
 @triton.jit
-def forget(seen: Any, item: Any, live: Any) -> None:
+def forget(seen: tensor, item: tensor, live: tensor) -> None:
     tl.store(seen + (item >> 5) * LANES, 0, live)
 
 
 @triton.jit
-def write_step(tape: Any, t: Any, pair: Any, half: Any, flags: Any, live: Any) -> None:
+def write_step(tape: tensor, t: tensor, pair: tensor, half: tensor, flags: tensor, live: tensor) -> None:
     """One word a step: the half, then the pair, then two flags. `tape` points at each lane's own column."""
     tl.store(tape + t * LANES, (half << 32) | (pair.to(tl.int64) << 2) | flags.to(tl.int64), live)
 
 
 @triton.jit
-def read_step(tables: Any, tape: Any, t: Any, live: Any) -> Any:
+def read_step(tables: tensor, tape: tensor, t: tensor, live: tensor) -> tensor:
     word = tl.load(tape + t * LANES, live, 0)
     return ((word & 0xFFFFFFFF) >> 2).to(tl.int32), tl.load(tables[2] + 2 * (word >> 32) + 1, live, 0.0), word & 3
 
 
 @triton.jit
-def add_sample(slot: Any, total: Any, weight: Any, counted: Any) -> Any:
+def add_sample(slot: tensor, total: tensor, weight: tensor, counted: tensor) -> tensor:
     """Add N, D and 1. Gives the count as it was before."""
     # Atomics limit the speed, and a zero ratio makes many of them add nothing.
     tl.atomic_add(slot, total, counted & (total != 0), sem="relaxed")
@@ -95,5 +94,5 @@ def add_sample(slot: Any, total: Any, weight: Any, counted: Any) -> Any:
 
 
 @triton.jit
-def any_lane(flags: Any) -> Any:
+def any_lane(flags: tensor) -> tensor:
     return tl.max(flags.to(tl.int32)) > 0

@@ -63,6 +63,11 @@ class Prediction:
         return torch.from_numpy(self._sums.count.astype(np.int64))
 
     @property
+    def weight(self) -> Tensor:
+        """[runs, S, A]: each Q's denominator. From a log, a weighted estimator's has a scale of its own in each pair."""
+        return torch.from_numpy(self._sums.q.weight)
+
+    @property
     def stderr(self) -> Tensor:
         """Of `q`; NaN where nearly all the weight lies in one group of episodes."""
         return self._errors.q

@@ -31,7 +31,7 @@ class Tails:
     def __post_init__(self) -> None:
         self.episodes = self.end - self.begin
         self.tail = np.full((len(self.key), self.source.shape[0]), self.guess)
-        self.tolerance = 0.1 / np.sqrt(self.episodes)  # a small part of the sampling error
+        self.tolerance = 0.1 / np.sqrt(self.episodes.clip(10_000))  # a small part of the sampling error
         self.doubtful = False  # whether much of an estimate may still rest on the guess
 
     def sums(self) -> Sums:

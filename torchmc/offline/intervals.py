@@ -104,23 +104,21 @@ def _tilt(w: np.ndarray) -> float:
 
 def _maximum(terms: np.ndarray, walls: np.ndarray) -> float:
     """max SUM log(1 + theta . terms) where walls @ (1, theta) >= 0: Newton's method behind a fading barrier."""
-    theta = np.array([0.5, 0.0])
+    # What is kept is each logarithm's argument, updated by a factor, so that rounding cannot take one to 0.
+    slopes = walls[:, 1:].T
+    inside, slack = 1 + 0.5 * terms[0], walls[:, 0] + 0.5 * slopes[0]
     for barrier in 1.0, 1e-2, 1e-4, 1e-7:
         for _ in range(100):
-            scaled, pushed = terms / (1 + theta @ terms), walls[:, 1:].T / (walls[:, 0] + walls[:, 1:] @ theta)
-            gradient, curvature = (
-                scaled.sum(1) + barrier * pushed.sum(1),
-                scaled @ scaled.T + barrier * pushed @ pushed.T,
-            )
-            step = np.linalg.lstsq(curvature, gradient, rcond=1e-15)[0]
+            scaled, pushed = terms / inside, slopes / slack
+            gradient = scaled.sum(1) + barrier * pushed.sum(1)
+            step = np.linalg.lstsq(scaled @ scaled.T + barrier * pushed @ pushed.T, gradient, rcond=1e-15)[0]
             if (promise := gradient @ step) < max(0.1 * barrier, 1e-7):
                 break
             along, toward = step @ scaled, step @ pushed
             size = min(1.0, 0.98 / max(-toward.min(), -along.min(), 1e-9))
-            while (
-                size > 1e-12
-                and np.log1p(size * along).sum() + barrier * np.log1p(size * toward).sum() < 0.1 * size * promise
-            ):
+            while size > 1e-12:
+                if np.log1p(size * along).sum() + barrier * np.log1p(size * toward).sum() >= 0.1 * size * promise:
+                    break
                 size /= 2
-            theta = theta + size * step
-    return np.log1p(theta @ terms).sum()
+            inside, slack = inside * (1 + size * along), slack * (1 + size * toward)
+    return np.log(inside).sum()

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,28 +53,36 @@ class Dialect:
             check_choice("A key of columns", role, roles)
 
 
-def records(path: Path, encoding: str, separator: str, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Each row of a text table, with the line that it starts on. For the header, and for naming a bad row."""
+def lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=_ENCODINGS[encoding], newline="") as file:
-            reader, line = (
-                csv.reader(file, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE),
-                1,
-            )
-            for row in reader:
-                yield line, row
-                line = reader.line_num + 1
+            yield from enumerate(file, 1)
     except UnicodeError:
-        raise not_text(path, encoding) from None
-    except (OSError, EOFError, csv.Error) as error:
-        raise InputError(f"Cannot read {path} as a table: {error}") from None
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as CSV UTF-8, or set the option encoding to latin-1 or utf-16."
+        ) from None
+    except (OSError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
 
 
-def not_text(path: Path, encoding: str) -> InputError:
-    return InputError(
-        f"{path} is not {encoding} text. Save it as CSV UTF-8, or set the option encoding to latin-1 or utf-16."
+def records(
+    path: Path, encoding: str, separator: str, careful_from: float = math.inf
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row of a text table, with the line that it starts on. From row `careful_from`, a stray quote is an error."""
+    texts, line, count = (text for _, text in lines(path, encoding)), 1, 0
+    lenient, strict = (
+        csv.reader(texts, delimiter=separator, strict=careful, skipinitialspace=True) for careful in (False, True)
     )
+    try:
+        while (row := next(strict if count >= careful_from else lenient, None)) is not None:
+            yield line, row
+            line, count = lenient.line_num + strict.line_num + 1, count + 1
+    except csv.Error as error:
+        if count >= careful_from:
+            raise InputError(
+                f"The row on line {line} of {path} has a stray quote ({error}). Remove it, or double it."
+            ) from None
 
 
 def find_header(

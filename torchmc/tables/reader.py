@@ -1,8 +1,11 @@
 """A table's columns as arrays. Text is never retyped by guesswork, and no row is dropped but a blank one."""
 
+import contextlib
+import csv
 import glob
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -45,7 +48,10 @@ class Table:
             raise InputError(f"There is no file {self._path}.")
         else:
             names = self._open_file(self._path, roles, required)
-        heading = self._line(self._skip - 1, any_row=True) if self._skip else self.name
+        heading = self.name
+        if self._path and self._skip:
+            line, _ = next(islice(header.records(self._path, dialect.encoding, self._separator), self._skip - 1, None))
+            heading = f"line {line} of {self.name}"
         self._names, self._columns = names, header.match(names, dialect, roles, required, heading)
         self._values = self._read()
 
@@ -57,7 +63,13 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where a row stands, as the user would look for it."""
-        return self._line(row) if self._separator or self._is_json else f"row {row + 1} of {self.name}"
+        if self._separator:
+            lines = (line for line, _ in self._rows())
+        elif self._path and self._is_json:
+            lines = (line for line, text in header.lines(self._path, "utf-8") if text.strip())
+        else:
+            return f"row {row + 1} of {self.name}"
+        return f"line {next(islice(lines, row, None))} of {self.name}"
 
     def refuse(self, bad: np.ndarray, role: str, remedy: str) -> None:
         """Raise for the first bad row, if there is one, quoting its cell."""
@@ -66,7 +78,7 @@ class Table:
 
     def error(self, row: int, role: str, remedy: str) -> InputError:
         shown = ", ".join(f"coalesce(c{i}::VARCHAR, '')" for i in self._columns[role])
-        texts = self._query(f"SELECT {shown} FROM {self._source} LIMIT 1 OFFSET {row}", "fetchone")
+        texts = self._query(f"SELECT {shown} FROM {self._source} LIMIT 1 OFFSET {row}")[0]
         found = " and ".join(
             f"{self._names[i].strip()} is {repr(text) if text.strip() else 'empty'}"
             for i, text in zip(self._columns[role], texts)
@@ -122,17 +134,41 @@ class Table:
             )
             return [key for (key,) in keys]
         self._separator, self._skip, names = header.find_header(path, self._dialect, roles, required)
-        self._names = names
-        every = [f"c{i}" for i in range(len(names))]
-        # An empty cell stays '', so NULL can only be the padding of a row that is short of cells.
-        self._source = (
-            f"(FROM read_csv({exact}, auto_detect = false, header = false, skip = {self._skip}, parallel = true, "
-            f"delim = {literal(self._separator)}, quote = '\"', escape = '\"', null_padding = true, nullstr = '\x01', "
-            f"encoding = {literal(self._dialect.encoding)}, hive_partitioning = false, "
-            f"columns = {dict.fromkeys(every, 'VARCHAR')}) "
+        self._width = len(names)
+        self._source = self._scan(path)
+        return names
+
+    def _scan(self, path: Path) -> str:
+        """Strictly: with padding or skipping allowed, DuckDB can drop the rows after a stray quote without a word."""
+        every = [f"c{i}" for i in range(self._width)]
+        return (
+            f"(FROM read_csv({literal(glob.escape(str(path.resolve())))}, auto_detect = false, "
+            f"header = {self._skip > 0}, delim = {literal(self._separator)}, quote = '\"', escape = '\"', "
+            f"hive_partitioning = false, columns = {dict.fromkeys(every, 'VARCHAR')}) "
             f"WHERE CASE WHEN c0 >= '!' THEN true ELSE regexp_matches(concat({', '.join(every)}), '\\S') END)"
         )
-        return names
+
+    def _tidy(self) -> None:
+        """Go on from a copy with only the header and the rows, for a file that is not a plain rectangle of UTF-8."""
+        assert self._path is not None
+        self._scratch = tempfile.TemporaryDirectory()
+        copy, named = (
+            Path(self._scratch.name) / "tidy.csv",
+            max(i for i, name in enumerate(self._names) if name.strip()),
+        )
+        with open(copy, "w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, delimiter=self._separator)
+            writer.writerows([["header"] * self._width] * (self._skip > 0))
+            for line, row in self._rows():
+                if len(row) <= named or "".join(row[self._width :]).strip():
+                    remedy = (
+                        "fewer cells than the header. Fill it out"
+                        if len(row) <= named
+                        else f"more cells than the header. Quote a cell that holds {self._separator!r}"
+                    )
+                    raise InputError(f"The row on line {line} of {self.name} has {remedy}.")
+                writer.writerow((row + [""] * self._width)[: self._width])
+        self._source = self._scan(copy)
 
     def _read(self) -> dict[str, Any]:
         selected = {
@@ -140,16 +176,16 @@ class Table:
             for role, places in self._columns.items()
             for i in places
         }
-        if self._separator:
-            last = max(i for i, name in enumerate(self._names) if name.strip())
-            selected["short"] = f"c{last} IS NULL"
-        found = self._fetch(selected)
+        found = None
+        if self._skip <= 1 and self._dialect.encoding == "utf-8":
+            with contextlib.suppress(*[InputError] * bool(self._separator)):
+                found = self._fetch(selected)
+        if found is None:
+            if self._separator:
+                self._tidy()
+            found = self._fetch(selected)
         if not len(next(iter(found.values()))):
             raise InputError(f"{self.name} has no rows of data.")
-        if self._separator and found["short"].any():
-            raise InputError(
-                f"{self.place(int(found['short'].argmax()))} has fewer cells than the header. Fill it out."
-            )
         numbers = {role: places[0] for role, places in self._columns.items() if role not in LABELS + FLAGS}
         if not self._dialect.decimal and any(np.isinf(found[f"{role}{i}"]).any() for role, i in numbers.items()):
             decimal = self._decimal_mark(numbers)
@@ -189,9 +225,7 @@ class Table:
         shows = [
             " OR ".join(cells.shows_decimal_sql(f"c{i}::VARCHAR", mark) for i in numbers.values()) for mark in ".,"
         ]
-        points, commas = self._query(
-            f"SELECT count_if({shows[0]}), count_if({shows[1]}) FROM {self._source}", "fetchone"
-        )
+        points, commas = self._query(f"SELECT count_if({shows[0]}), count_if({shows[1]}) FROM {self._source}")[0]
         if not (points or commas):
             for role, i in numbers.items():
                 either = self._fetch({mark: self._sql(role, i, mark) for mark in ".,"})
@@ -228,33 +262,10 @@ class Table:
             relation = self._database.sql(sql)
             return None if relation is None else getattr(relation, fetch)()
         except duckdb.Error as error:
-            if "parallel = true" in sql and "quoted new lines" in str(error):
-                self._source = self._source.replace("parallel = true", "parallel = false")
-                return self._query(sql.replace("parallel = true", "parallel = false"), fetch)
-            raise self._unreadable(str(error)) from None
+            raise InputError(f"Cannot read {self.name}: {str(error).splitlines()[0][:300]}") from None
 
-    def _unreadable(self, message: str) -> InputError:
-        if self._separator and self._path:
-            for line, row in islice(
-                header.records(self._path, self._dialect.encoding, self._separator), self._skip, None
-            ):
-                if any(row[len(self._names) :]):
-                    return InputError(
-                        f"line {line} of {self.name} has more cells than the header. Quote a cell that holds {self._separator!r}."
-                    )
-        line = re.search(r"(?i)line:? (\d+)", message)
-        detail = next((text for text in message.splitlines()[2:3] if text), message.splitlines()[0])
-        return InputError(f"Cannot read {f'line {line[1]} of ' if line else ''}{self.name}: {detail[:300]}")
-
-    def _line(self, row: int, any_row: bool = False) -> str:
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows of data in a text file, each with its line."""
         assert self._path is not None
-        if self._is_json:
-            rows = header.records(self._path, "utf-8", "\x01", quoted=False)
-        else:
-            rows = header.records(self._path, self._dialect.encoding, self._separator)
-        lines = (
-            line
-            for line, found in islice(rows, 0 if any_row else self._skip, None)
-            if any_row or "".join(found).strip()
-        )
-        return f"line {next(islice(lines, row, None), '?')} of {self.name}"
+        records = header.records(self._path, self._dialect.encoding, self._separator, careful_from=self._skip)
+        return ((line, row) for line, row in islice(records, self._skip, None) if "".join(row).strip())

@@ -58,7 +58,7 @@ def racetrack(*, episodes: int, runs: int, **common: Any) -> Outcome:
                 value,
                 best,
                 "exact optimum",
-                0.01 * (best - exact.evaluate(mdp, "uniform").value),
+                -0.05 * best,
             )
         )
         picture = Picture.of(mdp, learnt.policy[0])
