@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 
-def race(programs: dict[str, Callable[[], Any]], repeats: int = 7) -> dict[str, tuple[float, Any]]:
+def race(programs: dict[str, Callable[[], Any]], turns: int = 5) -> dict[str, tuple[float, Any]]:
     """Each program's median seconds and its answer. They take turns, so that a slow spell hits all alike."""
     answers = {name: program() for name, program in programs.items()}  # also compiles
     seconds: dict[str, list[float]] = {name: [] for name in programs}
-    for _ in range(repeats):
+    for _ in range(turns):
         for name, program in programs.items():
             time.sleep(0.03)  # OpenMP's idle threads spin for a while, at the next program's expense
-            started = time.perf_counter()
-            program()
-            seconds[name].append(time.perf_counter() - started)
+            turn_ends = time.perf_counter() + 0.15
+            while (started := time.perf_counter()) < turn_ends:
+                program()
+                seconds[name].append(time.perf_counter() - started)
     return {name: (statistics.median(seconds[name]), answers[name]) for name in programs}
 
 

@@ -21,6 +21,8 @@ index = np.uint64  # an unsigned index spares Numba's test for negative ones
 # Kernels allocate nothing, so reference counting (an atomic operation for every array passed) can be off.
 _SETTINGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 inline: Callable[[Callable], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)
+# For a large function with one caller: pasted in before compiling, so that it is not also compiled on its own.
+pasted: Callable[[Callable], Any] = numba.njit(inline="always", **_SETTINGS)
 
 
 def kernel(function: Callable) -> Any:
@@ -36,7 +38,14 @@ def kernel(function: Callable) -> Any:
 @cache
 def _digest() -> str:
     package = Path(__file__).parent
-    shared = ["compiled.py", "rules.py", "estimators.py", "engines/records.py", "engines/numba_steps.py"]
+    shared = [
+        "compiled.py",
+        "rules.py",
+        "estimators.py",
+        "engines/records.py",
+        "engines/numba_steps.py",
+        "engines/numba_policies.py",
+    ]
     return hashlib.sha256(b"".join((package / name).read_bytes() for name in shared)).hexdigest()[:10]
 
 
@@ -61,6 +70,11 @@ def split(count: int, parts: int) -> list[slice]:
     """Up to `parts` slices of nearly equal size that cover range(count)."""
     parts = max(1, min(parts, count))
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def shares_of(rows: int, work_each: int) -> list[slice]:
+    """A share for each thread, if there is enough work to repay waking them."""
+    return split(rows, min(threads(), rows * work_each // 2**16))
 
 
 class _Announcer(event.Listener):

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +13,6 @@ from torch import Tensor
 from torchmc import ragged, tables
 from torchmc.errors import InputError, check_number
 from torchmc.labels import Labels
-
-if TYPE_CHECKING:
-    from torchmc.engines.records import Played
-    from torchmc.policies import Spaces
 
 _OF_STEPS = ("state", "action", "reward", "behavior_prob", "target_prob")
 _OF_EPISODES = ("length", "cut", "unfinished", "final_state")
@@ -51,14 +47,6 @@ class Episodes:
         from torchmc.offline.reading import flatten, read
 
         return read(columns if length is None else flatten(columns, length))
-
-    @classmethod
-    def from_played(cls, played: "Played", policy: Tensor, env: "Spaces") -> "Episodes":
-        pair, reward, length, final = (table.cpu() for table in played)
-        state = pair // len(env.actions)
-        steps = state, pair - state * len(env.actions), reward, policy.ravel()[pair], None
-        ends = final >= 0, torch.zeros_like(final, dtype=torch.bool), torch.maximum(final, ~final)
-        return cls(*steps, length, *ends, env.states, env.actions)
 
     @classmethod
     def concat(cls, logs: Sequence["Episodes"]) -> "Episodes":

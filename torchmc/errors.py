@@ -27,7 +27,7 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number in [low, high]."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real) or not math.isfinite(value):
         raise InputError(f"{name} is {value!r}, but must be a finite number.")
     if not low <= float(value) <= high:
         span = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"

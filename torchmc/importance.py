@@ -8,8 +8,9 @@ from torch import Tensor
 
 from torchmc.arrays import SUM_TOLERANCE, as_floats, first_true, shaped
 from torchmc.errors import InputError
-from torchmc.offline.estimators import Steps, apply
+from torchmc.offline.estimators import apply
 from torchmc.offline.policies import log_ratio
+from torchmc.offline.steps import Steps
 
 
 class Sampled(NamedTuple):

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchmc import rules
 from torchmc.arrays import SUM_TOLERANCE, as_floats, first_true, shaped
+from torchmc.compiled import kernel
 from torchmc.errors import InputError, check_choice, check_number
 from torchmc.labels import Labels
 
@@ -96,15 +97,23 @@ def as_table(policy: Any, env: Spaces, name: str = "policy") -> Tensor:
 
 def checked(policy: Any, env: Spaces, name: str = "policy") -> Tensor:
     """As `as_table`, with every row a distribution over the allowed actions. A terminal state's may be all zeros."""
-    table, allowed = as_table(policy, env, name).numpy(), env.allowed.numpy()
-    total = table @ np.ones(table.shape[1])
-    if not (
-        table.min() >= 0 and abs(total - 1).max() <= SUM_TOLERANCE and (allowed.all() or not table[~allowed].any())
-    ):
-        table = check_rows(torch.from_numpy(table), torch.arange(len(table)), env, name).numpy()
-    elif abs(total - 1).max() > 1e-14:
-        table = table / total[:, None]
-    return torch.from_numpy(np.ascontiguousarray(table))
+    table, allowed = np.ascontiguousarray(as_table(policy, env, name).numpy()), env.allowed.numpy()
+    if _largest_error(table, allowed) <= 1e-14:
+        return torch.from_numpy(table)
+    return check_rows(torch.from_numpy(table), torch.arange(len(table)), env, name)
+
+
+@kernel
+def _largest_error(table: Any, allowed: Any) -> float:
+    """Of any row's sum, or infinity if an entry is out of place: one quick pass, for the usual case that all is well."""
+    error, valid = 0.0, True
+    for state in range(len(table)):
+        total = 0.0
+        for action in range(table.shape[1]):
+            total += table[state, action]
+            valid &= (table[state, action] >= 0) & (allowed[state, action] | (table[state, action] == 0))
+        error = max(error, abs(total - 1))
+    return error if valid else np.inf
 
 
 def check_rows(rows: Tensor, state: Tensor, env: Spaces, name: str) -> Tensor:

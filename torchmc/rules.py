@@ -49,15 +49,20 @@ def child(key: Any, number: Any) -> Any:
 
 
 @rule
-def draws(key: Any, step: Any) -> Any:
-    """An episode's two draws in [0, 2**31) at a step: for the action, and for the outcome. Step -1 draws the start.
+def bits(key: Any, step: Any) -> Any:
+    """An episode's random bits at a step: two words of 31. Step -1 draws the start.
 
-    This is `scramble` without its first shift, which two inputs that are already scrambled have no use for.
+    Both inputs are scrambled already, so this does without the first and last shifts of `scramble`.
     """
     x = (key ^ scramble(step)) * -4658895280553007687
-    x = (x ^ ((x >> 27) & 0x1FFFFFFFFF)) * -7723592293110705685
-    high = (x >> 33) & 0x7FFFFFFF
-    return high, (x ^ high) & 0x7FFFFFFF
+    return ((x ^ ((x >> 32) & 0xFFFFFFFF)) * -7723592293110705685) & 0x7FFFFFFF7FFFFFFF
+
+
+@rule
+def draws(key: Any, step: Any) -> Any:
+    """Those bits as two draws in [0, 2**31): for the action, and for the outcome."""
+    both = bits(key, step)
+    return both >> 32, both & 0x7FFFFFFF
 
 
 @rule
@@ -76,10 +81,15 @@ def limit(share: Any) -> Any:
 
 
 @rule
-def alias_cell(draw: Any, cells: Any) -> Any:
-    """Which of an alias table's cells a draw falls in, and a second draw that picks one of its two halves."""
-    scaled = draw * cells
-    return scaled >> 31, scaled & 0x7FFFFFFF
+def alias_spot(first: Any, cells: Any, draw: Any) -> Any:
+    """Where a draw falls among the `cells` cells of an alias table from `first`, in 2**-31ths of a cell."""
+    return (first << 31) + draw * cells
+
+
+@rule
+def alias_cell(spot: Any) -> Any:
+    """A spot's cell, and a second draw that picks one of its two halves."""
+    return spot >> 31, spot & 0x7FFFFFFF
 
 
 # Policies.

@@ -116,14 +116,24 @@ class Simulator:
     def world(self) -> World:
         """With no tables to sample from."""
         return World(
-            None, None, None, None, EACH_EPISODE, False, self.allowed.ravel(), *self.shape, self.max_steps, self.gamma
+            None,
+            0,
+            None,
+            None,
+            None,
+            EACH_EPISODE,
+            False,
+            self.allowed.ravel(),
+            *self.shape,
+            self.max_steps,
+            self.gamma,
         )
 
     def play_round(self, core: Tensor, epsilon: Tensor, key: Tensor, begin: int, end: int, first: int) -> Played:
         """The tensor engine's `Player`."""
         tables = rules.mix(core, 1 / self.shape[1], epsilon[:, None, None])
         runs = [self.play(table, run_key, begin, end) for table, run_key in zip(tables, key.tolist())]
-        return runs[0] if len(runs) == 1 else Played(*map(torch.cat, zip(*runs)))
+        return Played.joined(runs)
 
     def play(self, policy: Tensor, key: int, begin: int, end: int) -> Played:
         """Each copy begins a new episode while any are left to begin, and every episode begun is played to its end.

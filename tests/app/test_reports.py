@@ -72,7 +72,7 @@ def test_a_learnt_policy_is_evaluated_from_a_log(run):
     mdp = mc.envs.blackjack()
     run("train", "env=blackjack", "episodes=100000", "runs=1", "hydra.run.dir=learnt")
     mc.rollout(mdp, "uniform", episodes=30_000).write("log.parquet")
-    run("evaluate", "log=log.parquet", "target=learnt/policy.csv", "gamma=1", OUT)
+    run("evaluate", "log=log.parquet", "target=learnt/policy.csv", "gamma=1", "level=0.999", OUT)
     assert result_in("out")["low"] < result_in("learnt")["greedy_value"][0] < result_in("out")["high"]
 
 

@@ -10,6 +10,7 @@ import torchmc as mc
 from torchmc.estimators import FOR_PREDICTION
 from torchmc.offline import estimators
 from torchmc.offline.intervals import Likelihood
+from torchmc.offline.steps import Fit, Steps
 
 BASIC = "ordinary", "weighted", "per_decision", "weighted_per_decision"
 
@@ -80,8 +81,8 @@ def test_i6_equal_returns():
 )
 def test_fixture_f(gamma, expected):
     # The model is Q = [[3, 6], [2, 0]], so V = [4, 1].
-    fit = estimators.Fit(np.array([4.0, 4.0]), np.array([1 - 3, 2 + gamma - 6, 3 - 2]), 0.0)
-    steps = estimators.Steps(np.array([1.0, 2, 3]), np.log([2, 0.5, 2]), np.array([1, 2]), gamma, lambda: fit)
+    fit = Fit(np.array([4.0, 4.0]), np.array([1 - 3, 2 + gamma - 6, 3 - 2]), 0.0)
+    steps = Steps(np.array([1.0, 2, 3]), np.log([2, 0.5, 2]), np.array([1, 2]), gamma, lambda: fit)
     assert [estimators.apply(name, steps)[0] for name in list(estimators.ESTIMATORS)[:8]] == approx(expected)
     log = log_of([(0, 0, 1, 1 / 3)], [(0, 1, 2, 2 / 3), (1, 0, 3, 1 / 4)])
     found = mc.estimate(log, [[2 / 3, 1 / 3], [1 / 2, 1 / 2]], gamma=gamma)

@@ -75,8 +75,11 @@ def as_command() -> Iterator[None]:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # arrows and labels, on a console that lacks them
-    with plain_errors():
-        yield
+    try:
+        with plain_errors():
+            yield
+    finally:
+        os.environ["HYDRA_FULL_ERROR"] = str(int(_DEBUGGING))
 
 
 @contextmanager

@@ -36,7 +36,12 @@ def register() -> None:
 def make_env(config: dict[str, Any]) -> MDP | Simulator:
     """A config names one of `torchmc.envs`, and never a function to import: configs are also read from files."""
     discount = {} if config["gamma"] is None else {"gamma": config["gamma"]}
-    return _make_env(json.dumps(config["env"] | discount))
+    return _build(json.dumps(config["env"] | discount))
+
+
+def forget_env() -> None:
+    """Jobs share the latest environment until this is called. Its files may have changed since."""
+    _build.cache_clear()
 
 
 def check_keys(group: str, given: dict[str, Any], known: dict[str, Any]) -> None:
@@ -48,7 +53,7 @@ def check_keys(group: str, given: dict[str, Any], known: dict[str, Any]) -> None
 
 
 @lru_cache(maxsize=1)
-def _make_env(described: str) -> MDP | Simulator:
+def _build(described: str) -> MDP | Simulator:
     arguments = json.loads(described)
     name, _ = arguments.pop("name", None), arguments.pop("episodes", None)
     check_choice("env.name", name, envs.__all__)

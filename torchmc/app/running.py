@@ -36,6 +36,7 @@ def run_jobs(jobs: list[Job], on_failure: Callable[[Job, InputError], None] | No
         progress = plan.checkpoint and (plan.checkpoint["episodes"], *plan.checkpoint["curves"]["x"])
         batches[plans.launch_key(job.config), progress].append(plan)
 
+    presets.forget_env()
     for job in jobs:
         attempt([job], start, job)
     for batch in batches.values():

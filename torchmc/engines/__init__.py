@@ -23,8 +23,8 @@ class Engine(Protocol):
     ) -> Tally:
         """Play a batch and sum its samples. `tail` [rows, S] values a cut episode's last state; None makes it 0."""
 
-    def rollout(self, world: World, limits: Tensor, key: int, begin: int, end: int, /) -> Played:
-        """Play episodes [begin, end) of one run and keep them."""
+    def rollout(self, world: World, limits: Tensor, key: int, begin: int, end: int, /) -> list[Played]:
+        """Play episodes [begin, end) of one run and keep them, in pieces."""
 
     def learn(self, world: World, method: Method, rounds: Rounds, runs: Runs, /) -> None:
         """Take every run through some rounds of control."""

@@ -1,4 +1,7 @@
-"""The CPU engine's host side: memory, and sharing the work among threads."""
+"""The CPU engine's host side: memory, and sharing the work among threads.
+
+Tables are handled as NumPy arrays here: a small call is mostly overhead, and NumPy's is a fraction of torch's.
+"""
 
 from typing import Any
 
@@ -6,25 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmc import policies
 from torchmc.compiled import in_parallel, split, threads
-from torchmc.engines import numba_control, numba_kernels, sampler
-from torchmc.engines.numba_steps import MASK_BITS, Lanes
+from torchmc.engines import numba_control, numba_kernels
+from torchmc.engines.numba_policies import Policies
+from torchmc.engines.numba_steps import LANES, MASK_BITS, MOST_LANES, STEP
 from torchmc.engines.records import FIXED, GREEDY, Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
 from torchmc.estimators import Estimator
 
-_LANES = 128
 _TAPE_STEPS = 2**24
 _EPISODES_WORTH_A_THREAD = 128
+_EPISODES_TO_SHARE_A_ROUND = 2**14
 
 
 def _arrays(record: Any) -> Any:
-    return type(record)(*(field.numpy() if isinstance(field, Tensor) else field for field in record))
+    return type(record)(*[field.numpy() if type(field) is Tensor else field for field in record])
 
 
-def _lanes(world: World, first_visit: bool = False) -> Lanes:
-    lanes = min(MASK_BITS if first_visit else _LANES, max(1, _TAPE_STEPS // world.cap))
-    return Lanes.allocate(lanes, world.cap)
+def _memory(world: World, first_visit: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """A thread's lanes, and its tape."""
+    lanes, count = np.empty(1, LANES), min(MASK_BITS if first_visit else MOST_LANES, max(1, _TAPE_STEPS // world.cap))
+    lanes["count"] = count
+    return lanes, np.empty(count * (world.cap + 1), STEP)
 
 
 def tally(
@@ -33,23 +38,16 @@ def tally(
     world, (key, begin, end), rows = _arrays(world), _arrays(batch), len(batch.key)
     policy = Behavior(behavior.limits.numpy().ravel(), behavior.ratio.numpy())
     tails = np.empty((rows, 0)) if tail is None else tail.contiguous().numpy()
-    pairs, planes = len(policy.ratio), 1 + first_visit
+    pairs, planes, size = len(policy.ratio), 3 if first_visit else 1, end - begin
     # How a row is cut up depends on that row alone, so that a run has the same bits alone as in a batch.
-    size = end - begin
-    parts = np.clip(size // _EPISODES_WORTH_A_THREAD, 1, threads())
+    parts = np.minimum(np.maximum(size // _EPISODES_WORTH_A_THREAD, 1), threads())
 
     def work(thread: int) -> tuple[np.ndarray, ...]:
         part = np.where(parts > 1, thread, (thread - np.arange(rows)) % threads())
-        share = Batch(
-            key, begin + size * np.minimum(part, parts) // parts, begin + size * np.minimum(part + 1, parts) // parts
-        )
+        share = Batch(key, *(begin + size * np.minimum(part + edge, parts) // parts for edge in (0, 1)))
         seen = np.zeros(pairs + world.states if first_visit else 0, np.uint64)
-        out = (
-            np.zeros((rows, 3 * (planes * pairs + MASK_BITS))),
-            np.zeros((rows, world.states)),
-            np.zeros(rows, np.uint64),
-        )
-        numba_kernels.tally(world, policy, estimator, share, tails, seen, _lanes(world, first_visit), *out)
+        out = np.zeros((rows, 3 * planes * pairs)), np.zeros((rows, world.states)), np.zeros(rows, np.uint64)
+        numba_kernels.tally(world, policy, estimator, share, tails, seen, _memory(world, first_visit), out)
         return out
 
     (sums, cut_at, steps), *others = in_parallel(work, range(min(threads(), max(rows, parts.max()))))
@@ -57,68 +55,79 @@ def tally(
         sums += other[0]
         cut_at += other[1]
         steps += other[2]
-    return Tally(
-        *map(
-            torch.from_numpy, (sums[:, : -3 * MASK_BITS].reshape(rows, planes, pairs, 3), cut_at, steps.view(np.int64))
-        )
-    )
+    return Tally(*map(torch.from_numpy, (sums.reshape(rows, planes, pairs, 3)[:, :2], cut_at, steps.view(np.int64))))
 
 
-def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Played:
+def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> list[Played]:
     world, flat_limits = _arrays(world), limits.numpy().ravel()
-    length, final = np.empty(end - begin, np.int64), np.empty(end - begin, np.int64)
 
-    def work(share: slice) -> list[tuple[np.ndarray, np.ndarray]]:
-        lanes, pieces, done = _lanes(world), [], share.start
-        room = len(lanes.tape_pair)
-        while done < share.stop:
-            out = Played(np.empty(room, np.int32), np.empty(room), length[done : share.stop], final[done : share.stop])  # type: ignore[arg-type]
-            kept, used = numba_kernels.rollout(
-                world, flat_limits, key, begin + done, lanes, np.empty(_LANES, np.int64), out
+    def work(share: slice) -> list[Played]:
+        memory, pieces, first, room = _memory(world), [], begin + share.start, 0
+        while (left := begin + share.stop - first) > 0:
+            room += len(memory[1])
+            out: Any = np.empty(room, np.int32), np.empty(room), np.empty(left, np.int64), np.empty(left, np.int64)
+            kept, used = numba_kernels.rollout(world, flat_limits, key, first, memory, Played(*out))
+            pieces.append(
+                Played(*(torch.from_numpy(table[:size]) for table, size in zip(out, (used, used, kept, kept))))
             )
-            pieces.append((out.pair[:used], out.reward[:used]))
-            done += kept
-            room = len(lanes.tape_pair) + int(1.1 * used / kept * (share.stop - done))
-        return pieces  # type: ignore[return-value]
+            first, room = first + kept, int(1.1 * used / kept * (left - kept))
+        return pieces
 
     shares = split(end - begin, min(threads(), (end - begin) // _EPISODES_WORTH_A_THREAD))
-    pieces = [piece for share in in_parallel(work, shares) for piece in share]
-    pair, reward = (np.concatenate(column) for column in zip(*pieces))
-    return Played(*map(torch.from_numpy, (pair, reward, length, final)))
+    return [piece for share in in_parallel(work, shares) for piece in share]
 
 
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
-    uniform = policies.uniform(world.allowed.view(world.states, world.actions))
-    exploring = sampler.behavior(uniform, uniform, uniform.device).limits.numpy().ravel()
-    chance = uniform.numpy().max(1)
-    world, method, rounds, runs = map(_arrays, (world, method, rounds, runs))
+    """Threads take whole runs; or, where a round is large both in itself and beside the table, parts of each round."""
+    world, method, rounds, runs = _arrays(world), _arrays(method), _arrays(rounds), _arrays(runs)
 
     def work(share: slice) -> None:
-        desk, lanes = _desk(world, method, exploring, chance), _lanes(world, method.first_visit)
-        numba_control.learn(world, method, rounds, Runs(*(table[share] for table in runs)), desk, lanes)
+        own = Runs(*[table[share] for table in runs])
+        numba_control.learn(world, method, rounds, own, *_workspace(world, method), 0, 1)
 
-    in_parallel(work, split(len(runs.key), threads()))
+    if threads() == 1 or method.round_size < max(_EPISODES_TO_SHARE_A_ROUND, len(method.uniform)):
+        in_parallel(work, split(len(runs.key), threads()))
+        return
+    spaces = [_workspace(world, method) for _ in range(threads())]
+    for run in range(len(runs.key)):
+        for k, first in enumerate(range(rounds.begin, rounds.end, method.round_size)):
+            one_round = Rounds(first, rounds.end, rounds.schedule[:, k : k + 1].copy())
+            _share_round(world, method, one_round, Runs(*[table[run : run + 1] for table in runs]), spaces)
 
 
-def _desk(world: World, method: Method, exploring: np.ndarray, uniform: np.ndarray) -> numba_control.Desk:
-    states, pairs = world.states, world.states * world.actions
+def _share_round(world: World, method: Method, one_round: Rounds, run: Runs, spaces: list[tuple]) -> None:
+    totals = np.zeros((len(spaces), *run.totals.shape))
+
+    def work(part: int) -> None:
+        own = run._replace(totals=totals[part])
+        numba_control.learn(world, method, one_round, own, *spaces[part], part, len(spaces))
+
+    in_parallel(work, range(len(spaces)))
+    run.totals[:] += totals.sum(0)
+    for _, desk, _ in spaces[1:]:
+        spaces[0][1].sums[:] += desk.sums
+        desk.sums[:] = desk.pair_listed[:] = 0
+    numba_control.learn(world, method, one_round, run, *spaces[0], len(spaces), len(spaces))
+
+
+def _workspace(world: World, method: Method) -> tuple[Policies, numba_control.Desk, tuple]:
+    states, pairs = world.states, len(method.uniform)
     behavior = method.fixed if method.behavior == FIXED else np.empty(pairs)
     same_target = method.on_policy or (method.behavior == GREEDY and not method.softmax_target)
-    return numba_control.Desk(
-        limits=np.concatenate([exploring, exploring]),
-        uniform=uniform,
-        behavior=behavior,
-        target=behavior if same_target else np.empty(pairs),
-        barred=np.where(world.allowed, 0.0, -np.inf),
-        top=np.empty(states),
-        rival=np.empty(states),
-        temperature=np.empty(states),
-        ratio=np.ones(pairs),
-        offset=np.empty(pairs),
-        sums=np.zeros(3 * (pairs + MASK_BITS)),
+    tables = Policies(
+        method.uniform_limits.reshape(states, -1).repeat(2, 0).ravel(),
+        method.uniform,
+        np.where(world.allowed, 0.0, -np.inf),
+        behavior,
+        behavior if same_target else np.empty(pairs),
+        *[np.empty(size) for size in (states, states, states, pairs, pairs)],
+    )
+    desk = numba_control.Desk(
+        sums=np.zeros(3 * pairs * (1 + method.first_visit)),
         seen=np.zeros(pairs, np.uint64),
         pair_listed=np.zeros(pairs, bool),
         state_listed=np.zeros(states, bool),
         pairs=np.empty(pairs + 1, np.uint32),
         states=np.empty(states + 1, np.uint32),
     )
+    return tables, desk, _memory(world, method.first_visit)

@@ -1,17 +1,20 @@
 """The loops that Numba's kernels are made of.
 
 A thread plays a group of episodes side by side, one in each lane. Every loop runs over all live lanes or over the
-whole tape and has no branch that depends on a draw, so the processor overlaps the look-ups of many episodes.
+whole tape and has no branch that depends on a draw, so the processor overlaps the look-ups of many episodes. What
+limits them is the number of instructions, so the usual cases get copies with their options compiled in: an argument
+that is None or a literal costs nothing.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from torchmc import rules
-from torchmc.compiled import BLOCK, after, count_below, index, inline, prefetch
-from torchmc.engines.records import COUNT, EACH_ROUND, IN_TURN, TOTAL, WEIGHT
+from torchmc.compiled import BLOCK, after, count_below, index, inline, pasted, prefetch
+from torchmc.engines.records import COUNT, EACH_EPISODE, EACH_ROUND, TOTAL, WEIGHT
 
+MOST_LANES = 128
 MASK_BITS = 64  # first visits are kept as one bit a lane
 _CELLS_IN_CACHE = 2**18
 
@@ -23,27 +26,23 @@ def _where(condition: bool, yes: Any, no: Any) -> Any:
 
 compiled_rules = rules.bind(inline, where=_where, exp=np.exp)
 
-
-class Lanes(NamedTuple):
-    """One thread's memory for a group of episodes. The tape lists their steps by time, then by lane."""
-
-    stream: Any  # [lanes] int64: the episode's random key
-    state: Any  # [lanes] int32: the latest state, as the sampler codes it
-    later: Any  # [lanes] float64: u + c N of the step after
-    weight: Any  # [lanes] float64: D
-    cell: Any  # [lanes] uint32: the alias cell that the lane drew
-    for_action: Any  # [lanes] int32: the next draws
-    for_outcome: Any  # [lanes] int32; once it has picked a cell, what is left of it picks the half
-    tape_lane: Any  # uint8
-    tape_pair: Any  # uint32
-    tape_slot: Any  # uint32: where a step's sums go, if not to its pair
-    tape_reward: Any  # float64
-
-    @classmethod
-    def allocate(cls, lanes: int, cap: int) -> "Lanes":
-        each = (np.empty(lanes, kind) for kind in ("i8", "i4", "f8", "f8", "u4", "i4", "i4"))
-        tapes = (np.empty(lanes * (cap + 1), kind) for kind in ("u1", "u4", "u4", "f8"))
-        return cls(*each, *tapes)
+# One record holds every lane's numbers, so that one register points at them all.
+_EACH_LANE = np.dtype(
+    [
+        ("stream", "i8", MOST_LANES),  # the episode's random key
+        ("bits", "i8", MOST_LANES),  # of its next step
+        ("spot", "i8", MOST_LANES),  # where in the alias tables its outcome's draw fell
+        ("later", "f8", MOST_LANES),  # u + c N of the step after
+        ("weight", "f8", MOST_LANES),  # D
+        ("state", "i4", MOST_LANES),  # the latest, as the sampler codes it
+        ("count", "i8"),  # of the lanes in use
+    ]
+)
+# "draws" is "bits" read as halves: the outcome's draw at 2 * lane, and the action's after it.
+_FIELDS = dict(_EACH_LANE.fields or {})
+LANES = np.dtype(_FIELDS | {"draws": (np.dtype(("<u4", 2 * MOST_LANES)), _FIELDS["bits"][1])})  # type: ignore[call-overload]
+# The tape lists a group's steps by time, then by lane. `plane` says in which table of sums a step counts.
+STEP = np.dtype([("reward", "f8"), ("pair", "u4"), ("lane", "u2"), ("plane", "u2")])
 
 
 @inline
@@ -56,95 +55,117 @@ def fill_limits(prob: Any, row: int, actions: int, limits: Any, at: int) -> None
 
 
 @inline
-def begin_episodes(world: Any, lanes: Any, key: int, begin: int, count: int, round_begin: int) -> None:
+def _pick(cells: Any, spot: int) -> Any:
+    """Where the half of an alias cell that a draw picks begins."""
+    cell, coin = compiled_rules.alias_cell(spot)
+    return index(8 * cell) + index(4) * index(coin > cells[index(8 * cell)])
+
+
+@pasted
+def begin_episodes(world: Any, lanes: Any, tape: Any, key: int, begin: int, count: int, round_begin: int) -> None:
     """Put episodes [begin, begin + count) in the lanes. A start pair waits on the tape for `advance`."""
-    cells = len(world.start_cells) >> 3
-    for lane in range(count):
-        stream = drawer = compiled_rules.child(key, begin + lane)
-        if world.start_order == EACH_ROUND:
-            drawer = compiled_rules.child(key, round_begin)
-        cell, coin = compiled_rules.alias_cell(compiled_rules.draws(drawer, -1)[0], cells)
-        if world.start_order == IN_TURN:
-            cell = (begin + lane) % cells
-        start = world.start_cells[index(8 * cell + 1 + 4 * (coin > world.start_cells[index(8 * cell)]))]
-        lanes.stream[lane], lanes.state[lane] = stream, start
-        lanes.tape_lane[lane], lanes.tape_pair[lane] = lane, start
-        lanes.for_action[lane], lanes.for_outcome[lane] = compiled_rules.draws(stream, 0)
-        if world.starts_at_pairs:
-            lanes.state[lane] = start // world.actions
+    cells, lane = len(world.start_cells) >> 3, index(0)
+    while lane < index(count):
+        lanes.stream[lane] = stream = compiled_rules.child(key, begin + np.int64(lane))
+        spot = compiled_rules.alias_spot(0, cells, compiled_rules.draws(stream, -1)[0])
+        lanes.state[lane] = world.start_cells[_pick(world.start_cells, spot) + index(1)]
+        lanes.bits[lane], tape[lane].lane = compiled_rules.bits(stream, 0), lane
+        lanes.later[lane], lanes.weight[lane], lane = 0.0, 1.0, after(lane)
+    if world.start_order != EACH_EPISODE:
+        draw = compiled_rules.draws(compiled_rules.child(key, round_begin), -1)[0]
+        for i in range(count):
+            spot = (
+                compiled_rules.alias_spot(0, cells, draw)
+                if world.start_order == EACH_ROUND
+                else (begin + i) % cells << 31
+            )
+            lanes.state[i] = world.start_cells[_pick(world.start_cells, spot) + index(1)]
+    if world.starts_at_pairs:
+        for i in range(count):
+            tape[i].pair, lanes.state[i] = lanes.state[i], np.uint32(lanes.state[i]) // np.uint32(world.actions)
 
 
 @inline
-def _draw_cell(world: Any, lanes: Any, lane: Any, pair: int, large: bool) -> None:
+def _spot(world: Any, pair: int, draw: int, even: bool) -> int:
+    if even:
+        return compiled_rules.alias_spot(pair * world.cells_each, world.cells_each, draw)
     first = world.first_cell[index(pair)]
-    cell, coin = compiled_rules.alias_cell(lanes.for_outcome[lane], world.first_cell[index(pair + 1)] - first)
-    lanes.cell[lane], lanes.for_outcome[lane] = first + cell, coin
-    if large:
-        prefetch(world.cells, 8 * (first + cell))
+    return compiled_rules.alias_spot(np.int64(first), world.first_cell[index(pair + 1)] - first, draw)
 
 
 @inline
-def _act(world: Any, lanes: Any, i: Any, end: Any, limits: Any, width: int, epsilon_limit: int, large: bool) -> None:
-    """A lane that explores reads row S + state of `limits`. A negative `epsilon_limit` says that none does."""
+def _act(
+    world: Any, lanes: Any, tape: Any, i: Any, end: Any, limits: Any, width: int, epsilon_limit: Any, small: bool
+) -> None:
+    """With an `epsilon_limit`, each state has two rows of `limits`, and a lane that explores reads the second."""
     while i < end:
-        lane = lanes.tape_lane[i]
-        row, draw = np.int64(lanes.state[lane]), lanes.for_action[lane]
+        lane = index(tape[i].lane)
+        row, draw = np.int64(lanes.state[lane]), np.int64(lanes.draws[index(2) * lane + index(1)])
         pair = row * world.actions
-        if epsilon_limit >= 0:
-            row += world.states * compiled_rules.explores(draw, epsilon_limit)
+        if epsilon_limit is not None:
+            row = 2 * row + compiled_rules.explores(draw, epsilon_limit)
         pair, block = pair + count_below(limits, row * width, draw), index(1)
-        while large and index(BLOCK) * block < index(width):
+        while not small and index(BLOCK) * block < index(width):
             pair, block = pair + count_below(limits, index(row * width) + index(BLOCK) * block, draw), after(block)
-        lanes.tape_pair[i] = pair
-        _draw_cell(world, lanes, lane, pair, large)
+        tape[i].pair = pair
+        lanes.spot[lane] = spot = _spot(
+            world, pair, np.int64(lanes.draws[index(2) * lane]), small or world.cells_each > 0
+        )
+        if not small:
+            prefetch(world.cells, 8 * compiled_rules.alias_cell(spot)[0])
         i = after(i)
 
 
 @inline
-def _land(world: Any, lanes: Any, i: Any, end: Any, t: int, limits: Any, width: int, large: bool) -> Any:
+def _land(world: Any, lanes: Any, tape: Any, i: Any, end: Any, t: int, limits: Any, stride: int, small: bool) -> Any:
     tail = end
     while i < end:
-        lane = lanes.tape_lane[i]
-        cell = index(8) * lanes.cell[lane]
-        half = cell + index(4) * index(lanes.for_outcome[lane] > world.cells[cell])
+        lane = tape[i].lane
+        half = _pick(world.cells, lanes.spot[lane])
         lanes.state[lane] = state = world.cells[half + index(1)]
-        lanes.tape_reward[i] = world.rewards[(half >> index(1)) + index(1)]
-        lanes.tape_lane[tail] = lane  # the next lane overwrites one that has ended
+        tape[i].reward = world.rewards[(half >> index(1)) + index(1)]
+        tape[tail].lane = lane  # the next lane overwrites one that has ended
         tail += index(state >= 0)
-        lanes.for_action[lane], lanes.for_outcome[lane] = compiled_rules.draws(lanes.stream[lane], t + 1)
-        if large:
-            prefetch(limits, state * width)
-            prefetch(world.first_cell, state * world.actions)
+        lanes.bits[lane] = compiled_rules.bits(lanes.stream[lane], t + 1)
+        if not small:
+            prefetch(limits, state * stride)
+            prefetch(world.first_cell, 0 if world.cells_each else state * world.actions)
         i = after(i)
     return tail
 
 
 @inline
-def advance(world: Any, lanes: Any, head: Any, end: Any, t: int, limits: Any, width: int, epsilon_limit: int) -> Any:
+def _stride(width: int, epsilon_limit: Any) -> int:
+    return width if epsilon_limit is None else 2 * width
+
+
+@pasted
+def advance(
+    world: Any, lanes: Any, tape: Any, head: Any, end: Any, t: int, limits: Any, width: int, epsilon_limit: Any
+) -> Any:
     """Step t of the lanes listed at [head, end) of the tape. Lists those that go on, and gives that list's end.
 
-    It is two loops because each then has a short chain of dependent look-ups, and can prefetch for the other. Small
-    tables with few actions get a copy with neither prefetching nor a loop over blocks.
+    It is two loops because each then has a short chain of dependent look-ups, and can prefetch for the other.
     """
     if t == 0 and world.starts_at_pairs:
         for lane in range(end):
-            _draw_cell(world, lanes, lane, np.int64(lanes.tape_pair[lane]), False)
-    elif width == BLOCK and len(world.cells) <= _CELLS_IN_CACHE:
-        _act(world, lanes, head, end, limits, BLOCK, epsilon_limit, False)
-        return _land(world, lanes, head, end, t, limits, BLOCK, False)
+            lanes.spot[lane] = _spot(world, np.int64(tape[lane].pair), np.int64(lanes.draws[index(2) * lane]), False)
+    elif width == BLOCK and world.cells_each and len(world.cells) <= _CELLS_IN_CACHE:
+        _act(world, lanes, tape, head, end, limits, BLOCK, epsilon_limit, True)
+        return _land(world, lanes, tape, head, end, t, limits, 0, True)
     else:
-        _act(world, lanes, head, end, limits, width, epsilon_limit, True)
-    return _land(world, lanes, head, end, t, limits, width, True)
+        _act(world, lanes, tape, head, end, limits, width, epsilon_limit, False)
+    return _land(world, lanes, tape, head, end, t, limits, _stride(width, epsilon_limit), False)
 
 
 @inline
-def play(world: Any, lanes: Any, key: int, begin: int, count: int, limits: Any) -> Any:
-    """Play a group of episodes under a fixed policy. Gives the number of steps on the tape."""
-    begin_episodes(world, lanes, key, begin, count, begin)
+def play(world: Any, lanes: Any, tape: Any, key: int, begin: int, count: int, limits: Any) -> Any:
+    """Play a group of episodes under a fixed policy. Those that were cut are left listed at [steps, end)."""
+    begin_episodes(world, lanes, tape, key, begin, count, begin)
     head, end, t, width = index(0), index(count), 0, len(limits) // world.states
     while head < end and t < world.cap:
-        head, end, t = end, advance(world, lanes, head, end, t, limits, width, -1), t + 1
-    return head
+        head, end, t = end, advance(world, lanes, tape, head, end, t, limits, width, None), t + 1
+    return head, end
 
 
 @inline
@@ -157,27 +178,50 @@ def first_time(seen: Any, item: Any, lane: Any) -> Any:
 
 @inline
 def walk_back(
-    lanes: Any, steps: Any, slots: Any, gamma: float, estimator: Any, ratio: Any, offset: Any, sums: Any, large: bool
-) -> None:
-    """Add each step's N, D and 1 to its slot. On-policy, `ratio` is None. `offset` is u, where there is one."""
-    i = steps
+    lanes: Any,
+    tape: Any,
+    i: Any,
+    gamma: float,
+    estimator: Any,
+    ratio: Any,
+    offset: Any,
+    sums: Any,
+    plane: Any,
+    large: bool,
+) -> float:
+    """Add N, D and 1 of each of the first i steps to its sums. Gives the sum of their rewards.
+
+    `ratio` is None on-policy. `offset` is u, and None if the estimator neither bootstraps nor clips. `plane` is the
+    number of pairs in a table of sums, and None if every step counts in the first.
+    """
+    earned = 0.0
     while i:
         i -= index(1)
-        if large and i > index(16):
-            prefetch(sums, index(3) * slots[i - index(16)])
+        lane, pair, reward = tape[i].lane, tape[i].pair, tape[i].reward
+        slot = index(3) * (index(pair) if plane is None else pair + index(plane) * tape[i].plane)
+        if large and i > index(24):
+            prefetch(sums, index(3) * tape[i - index(24)].pair)
             if ratio is not None:
-                prefetch(ratio, lanes.tape_pair[i - index(16)])
-        lane, pair, slot = lanes.tape_lane[i], lanes.tape_pair[i], index(3) * slots[i]
+                prefetch(ratio, tape[i - index(24)].pair)
         weight = 1.0 if ratio is None else lanes.weight[lane]
-        total = compiled_rules.sample(lanes.tape_reward[i], weight, lanes.later[lane], gamma)
+        total = compiled_rules.sample(reward, weight, lanes.later[lane], gamma)
         sums[slot + index(TOTAL)] += total
-        sums[slot + index(WEIGHT)] += weight
         sums[slot + index(COUNT)] += 1.0
+        earned += reward
         if ratio is None:
             lanes.later[lane] = total
-            continue
-        rho = ratio[pair]
-        c, u = compiled_rules.trace(rho, estimator.clip), offset[pair] if estimator.bootstraps else 0.0
-        lanes.later[lane], lanes.weight[lane] = compiled_rules.hand_back(
-            total, weight, rho, c, u, estimator.d0, estimator.d1
-        )
+        else:
+            rho = ratio[pair]
+            sums[slot + index(WEIGHT)] += weight
+            c, u = rho, -0.0  # adding -0.0 compiles to nothing
+            if offset is not None:
+                c, u = compiled_rules.trace(rho, estimator.clip), offset[pair] if estimator.bootstraps else 0.0
+            lanes.later[lane], lanes.weight[lane] = compiled_rules.hand_back(
+                total, weight, rho, c, u, estimator.d0, estimator.d1
+            )
+    return earned
+
+
+@inline
+def is_plain(estimator: Any) -> bool:
+    return estimator.clip >= 1e300 and not estimator.bootstraps

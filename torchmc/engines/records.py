@@ -5,6 +5,7 @@ The records are named tuples because Numba takes those as they are; it gets thei
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from torchmc.estimators import Estimator
@@ -27,6 +28,7 @@ class World(NamedTuple):
     """An MDP packed for sampling: see `sampler.py`."""
 
     first_cell: Any  # [S * A + 1] int32
+    cells_each: int  # if every pair has equally many, else 0
     cells: Any  # [8 * cells] int32
     rewards: Any  # [4 * cells] float64: the same memory
     start_cells: Any  # as `cells`, holding states or pairs
@@ -70,6 +72,10 @@ class Played(NamedTuple):
     length: Tensor  # [B] int64
     final: Tensor  # [B] int64: the state where the episode was cut, or ~state where it terminated
 
+    @classmethod
+    def joined(cls, pieces: list["Played"]) -> "Played":
+        return pieces[0] if len(pieces) == 1 else cls(*map(torch.cat, zip(*pieces)))
+
 
 class Method(NamedTuple):
     """What the runs of one launch of control have in common."""
@@ -83,6 +89,8 @@ class Method(NamedTuple):
     lowest_ties: bool
     bootstrap_cuts: bool
     round_size: int
+    uniform: Any  # [S * A] float64: the policy of exploring
+    uniform_limits: Any  # [S * padded A] int32
     fixed: Any  # [S * A] float64 if the behaviour is FIXED, else one unused number
 
 

@@ -28,9 +28,9 @@ def play(world: World, limits: Limits, key: Tensor, episode: Tensor, round_begin
     stream, lane = rules.child(key, episode), torch.arange(len(key), device=key.device)
     drawer = rules.child(key, torch.full_like(key, round_begin)) if world.start_order == at.EACH_ROUND else stream
     starts = len(world.start_cells) // 8
-    cell, coin = rules.alias_cell(rules.draws(drawer, key.new_tensor(-1))[0], starts)
-    cell = episode % starts if world.start_order == at.IN_TURN else cell
-    state = world.start_cells[4 * _half(world.start_cells, cell, coin) + 1].long()
+    spot = rules.alias_spot(0, starts, rules.draws(drawer, key.new_tensor(-1))[0])
+    spot = episode % starts << 31 if world.start_order == at.IN_TURN else spot
+    state = world.start_cells[4 * _half(world.start_cells, spot) + 1].long()
     final, length, tape = torch.empty_like(key), torch.empty_like(key), []
     for t in range(world.cap):
         for_action, for_outcome = rules.draws(stream[lane], key.new_tensor(t))
@@ -38,9 +38,8 @@ def play(world: World, limits: Limits, key: Tensor, episode: Tensor, round_begin
             pair = state
         else:
             pair = state * world.actions + (limits(lane, state, for_action) < for_action[:, None]).sum(1)
-        first = world.first_cell[pair]
-        cell, coin = rules.alias_cell(for_outcome, world.first_cell[pair + 1] - first)
-        half = _half(world.cells, first + cell, coin)
+        first = world.first_cell[pair].long()
+        half = _half(world.cells, rules.alias_spot(first, world.first_cell[pair + 1] - first, for_outcome))
         tape.append((lane, torch.full_like(lane, t), pair, world.rewards[2 * half + 1]))
         final[lane] = state = world.cells[4 * half + 1].long()
         length[lane] = t + 1
@@ -91,20 +90,20 @@ def tally(
     return Tally(sums.view(rows, planes, pairs, 3), cut_at, steps)
 
 
-def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Played:
+def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> list[Played]:
     return rollout_with(world, partial(_look_up, limits), key, begin, end)
 
 
-def rollout_with(world: World, limits: Limits, key: int, begin: int, end: int) -> Played:
+def rollout_with(world: World, limits: Limits, key: int, begin: int, end: int) -> list[Played]:
     episodes = torch.arange(begin, end, device=world.cells.device).split(_STEPS_AT_ONCE // 8)
-    return Played(*map(torch.cat, zip(*(play(world, limits, torch.full_like(e, key), e) for e in episodes))))
+    return [play(world, limits, torch.full_like(some, key), some) for some in episodes]
 
 
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs, player: Player | None = None) -> None:
     """`player` stands in for the world's tables where there are none."""
-    player = player or partial(_play_round, world)
+    player = player or partial(_play_round, world, method.uniform_limits.view(world.states, -1)[:, : world.actions])
     allowed, count = world.allowed.view(world.states, world.actions), len(runs.key)
-    uniform = policies.uniform(allowed)
+    uniform = method.uniform.view(allowed.shape)
     for k, first in enumerate(range(rounds.begin, rounds.end, method.round_size)):
         numbers = rounds.schedule[runs.setting, k].T[..., None, None]  # [columns, R, 1, 1]
         q = runs.q.view(count, *allowed.shape)
@@ -139,9 +138,11 @@ def _policies(method: Method, q: Tensor, allowed: Tensor, numbers: Tensor) -> tu
     return behavior, behavior if method.on_policy else greedy
 
 
-def _play_round(world: World, core: Tensor, epsilon: Tensor, key: Tensor, begin: int, end: int, first: int) -> Played:
+def _play_round(
+    world: World, explore: Tensor, core: Tensor, epsilon: Tensor, key: Tensor, begin: int, end: int, first: int
+) -> Played:
     run = torch.arange(len(key), device=key.device).repeat_interleave(end - begin)
-    exploit, explore = limits_of(core), limits_of(policies.uniform(world.allowed.view(core.shape[1:])))
+    exploit = limits_of(core)
     epsilon_limit = limits_of(epsilon[run, None])[:, 0]
 
     def limits(lane: Tensor, state: Tensor, draw: Tensor) -> Tensor:
@@ -175,7 +176,8 @@ def _terms(total: Tensor, weight: Tensor) -> Tensor:
     return torch.stack([total, weight, torch.ones_like(weight)], 1)
 
 
-def _half(cells: Tensor, cell: Tensor, coin: Tensor) -> Tensor:
+def _half(cells: Tensor, spot: Tensor) -> Tensor:
+    cell, coin = rules.alias_cell(spot)
     return 2 * cell + (coin > cells[8 * cell])
 
 

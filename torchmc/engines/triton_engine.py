@@ -47,7 +47,7 @@ def tally(
     return Tally(sums.sum(0), cut_at, steps)
 
 
-def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Played:
+def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> list[Played]:
     pieces, size = [], WARP * _programs_that_fit(world, 0)
     for first in range(begin, end, size):
         count = min(size, end - first)
@@ -57,8 +57,10 @@ def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> Pla
         batch = tuple(tape.new_tensor([number]) for number in (key, first, first + count))
         launch(triton_kernels.rollout, programs, world, limits, batch, tape, length, final)
         words = tape.mT[torch.arange(world.cap, device=tape.device) < length.view(programs, WARP, 1)]
-        pieces.append(((words & 0xFFFFFFFF) >> 2, world.rewards[2 * (words >> 32) + 1], length[:count], final[:count]))
-    return Played(*map(torch.cat, zip(*pieces)))
+        pieces.append(
+            Played((words & 0xFFFFFFFF) >> 2, world.rewards[2 * (words >> 32) + 1], length[:count], final[:count])
+        )
+    return pieces
 
 
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:

@@ -29,7 +29,8 @@ EACH_ROUND, IN_TURN = tl.constexpr(records.EACH_ROUND), tl.constexpr(records.IN_
 
 
 @triton.jit
-def _half(cells: tensor, cell: tensor, coin: tensor, live: tensor) -> tensor:
+def _half(cells: tensor, spot: tensor, live: tensor) -> tensor:
+    cell, coin = compiled_rules.alias_cell(spot)
     return 2 * cell + (coin > tl.load(cells + 8 * cell, live, 0)).to(tl.int64)
 
 
@@ -43,18 +44,18 @@ def begin_episodes(
     if ORDER == EACH_ROUND:
         drawer = compiled_rules.child(key, episode * 0 + round_begin)
     draw, _ = compiled_rules.draws(drawer, tl.full([], -1, tl.int64))
-    cell, coin = compiled_rules.alias_cell(draw, starts)
+    spot = compiled_rules.alias_spot(draw * 0, starts, draw)
     if ORDER == IN_TURN:
-        cell = episode % starts
-    return stream, tl.load(tables[3] + 4 * _half(tables[3], cell, coin, live) + 1, live, 0)
+        spot = (episode % starts) << 31
+    return stream, tl.load(tables[3] + 4 * _half(tables[3], spot, live) + 1, live, 0)
 
 
 @triton.jit
 def land(tables: tensor, pair: tensor, draw: tensor, live: tensor) -> tensor:
     """The half of an alias cell that a pair's draw picks, and the next state there."""
-    first = tl.load(tables[0] + pair, live, 0)
-    cell, coin = compiled_rules.alias_cell(draw, tl.load(tables[0] + pair + 1, live, 0) - first)
-    half = _half(tables[1], first + cell, coin, live)
+    first = tl.load(tables[0] + pair, live, 0).to(tl.int64)
+    spot = compiled_rules.alias_spot(first, tl.load(tables[0] + pair + 1, live, 0) - first, draw)
+    half = _half(tables[1], spot, live)
     return half, tl.load(tables[1] + 4 * half + 1, live, 0)
 
 

@@ -15,7 +15,7 @@ from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
 _SWEEP_ENTRIES = 400_000  # as long as a sparse factorisation takes to set up
-_STATES_TO_FACTORISE = 1500
+STATES_TO_FACTORISE = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +106,30 @@ def _never_ending(steps: Rows) -> tuple[np.ndarray, np.ndarray]:
     return trapped, np.isfinite(dijkstra(graph.T, indices=paying, min_only=True, unweighted=True))
 
 
+def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarray | None:
+    """Shrink the Bellman residual by a factor, or with 0 down to rounding. None if the steps make too little way."""
+    from scipy.sparse import linalg
+
+    def apply(x: np.ndarray) -> np.ndarray:
+        return x - look_ahead(unpaid, x, gamma)
+
+    unpaid, system = steps._replace(reward=np.zeros_like(v)), linalg.LinearOperator((len(v),) * 2, apply, dtype=float)
+    for _ in range(3):
+        residual = look_ahead(steps, v, gamma) - v
+        if (size := np.abs(residual).max()) <= (rounding := 1e-13 * np.abs(v).max()):
+            return v
+        with np.errstate(all="ignore"):  # the residual is scaled because SciPy's tests for breakdown are absolute
+            step, failed = linalg.bicgstab(
+                system, residual / size, rtol=max(shrink, 0.1 * rounding / size, 1e-14), maxiter=150
+            )
+        if failed:
+            break
+        v = v + size * step
+        if shrink:
+            return v
+    return None
+
+
 def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
     """v = r + gamma P v, by the cheapest method that works.
 
@@ -114,20 +138,11 @@ def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
     """
     if sweep_chain(steps, v, gamma, max(4, _SWEEP_ENTRIES // (len(steps.prob) + len(v)))):
         return v
+    if len(v) > STATES_TO_FACTORISE and (settled := krylov(steps, v, gamma, 0.0)) is not None:
+        return settled
     from scipy.sparse import eye_array, linalg
 
     system = eye_array(len(v), format="csr") - gamma * steps.matrix(len(v))
-    if len(v) > _STATES_TO_FACTORISE:
-        scale = np.abs(steps.reward).max() or 1.0  # SciPy's tests for breakdown are absolute
-        for _ in range(3):
-            with np.errstate(all="ignore"):
-                guess = scale * linalg.bicgstab(system, steps.reward / scale, v / scale, rtol=1e-14, maxiter=100)[0]
-            error, before = (np.abs(system @ x - steps.reward).max() for x in (guess, v))
-            if error <= 1e-13 * np.abs(guess).max():
-                return guess
-            if not error < 1e-3 * before:
-                break
-            v = guess
     try:
         return linalg.splu(system.tocsc()).solve(steps.reward)
     except RuntimeError:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchmc.compiled import after, index, inline, kernel
+from torchmc.compiled import after, in_parallel, index, inline, kernel, shares_of
 from torchmc.mdp import MDP
 
 
@@ -45,7 +45,7 @@ def chain(rows: Rows, policy: np.ndarray) -> Rows:
 def look_ahead(rows: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
     """[rows]: the mean of r + gamma v'."""
     out = np.empty(len(rows.reward))
-    _fill_look_ahead(rows, v, gamma, out)
+    in_parallel(lambda share: _fill_look_ahead(rows, v, gamma, out, share.start, share.stop), shares_of(len(out), 1))
     return out
 
 
@@ -101,8 +101,8 @@ def _in_order(i: int, states: int, sweep: int) -> Any:
 
 
 @kernel
-def _fill_look_ahead(rows: Any, v: Any, gamma: float, out: Any) -> None:
-    for row in range(len(out)):
+def _fill_look_ahead(rows: Any, v: Any, gamma: float, out: Any, first: int, end: int) -> None:
+    for row in range(first, end):
         out[row] = _backup(rows, index(row), v, gamma)
 
 
@@ -121,25 +121,41 @@ def sweep_chain(rows: Any, v: Any, gamma: float, sweeps: int) -> bool:
     return False
 
 
-@kernel
-def sweep_best(rows: Any, allowed: Any, v: Any, out: Any, action: Any, gamma: float, noise: float, sweep: int) -> int:
-    """One sweep of value iteration, in place if `out` is `v`. Gives the number of states that change their action.
+@inline
+def _improve_state(q: Any, row: Any, allowed: Any, action: Any, state: Any, noise: float) -> bool:
+    """Replace a state's action only by a clearly better one. At gamma 1 that is what keeps a policy from trading a
+    way out for an endless loop that looks just as good."""
+    held = best = action[state]
+    bar = q[row + index(held)] + noise + 1e-12 * min(abs(q[row + index(held)]), 1e300)
+    for a in range(allowed.shape[1]):
+        better = allowed[state, a] & (q[row + index(a)] > bar)
+        best, bar = a if better else best, q[row + index(a)] if better else bar
+    action[state] = best
+    return best != held
 
-    An action is replaced only by a clearly better one. At gamma 1 that is what keeps the policy from trading a way
-    out for an endless loop that looks just as good.
-    """
-    switched, actions = 0, allowed.shape[1]
-    for i in range(len(v)):
-        state = _in_order(i, len(v), sweep)
-        row, held = state * index(actions), action[state]
-        top, best, kept = -np.inf, held, -np.inf
-        for a in range(actions):
-            value = _backup(rows, row + index(a), v, gamma) if allowed[state, a] else -np.inf
-            top, best, kept = max(top, value), a if value > top else best, value if a == held else kept
-        if top > kept + noise + 1e-12 * abs(top):
-            action[state], kept, switched = best, top, switched + 1
-        out[state] = kept
+
+@kernel
+def improve(q: Any, allowed: Any, action: Any, noise: float) -> int:
+    """Make the actions greedy for a flat Q. Gives the number that change."""
+    switched = 0
+    for state in range(len(action)):
+        switched += _improve_state(q, index(state * allowed.shape[1]), allowed, action, index(state), noise)
     return switched
+
+
+@kernel
+def sweep_best(rows: Any, allowed: Any, v: Any, action: Any, gamma: float, noise: float, sweeps: Any, q: Any) -> None:
+    """The given range of sweeps of value iteration, in place, or until one changes no action. `q` is scratch, [A]."""
+    for sweep in range(sweeps[0], sweeps[1]):
+        switched = False
+        for i in range(len(v)):
+            state = _in_order(i, len(v), sweep)
+            for a in range(len(q)):
+                q[a] = _backup(rows, state * index(len(q)) + index(a), v, gamma)
+            switched |= _improve_state(q, index(0), allowed, action, state, noise)
+            v[state] = q[action[state]]
+        if sweep and not switched:
+            return
 
 
 @kernel

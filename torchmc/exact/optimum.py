@@ -6,21 +6,22 @@ import numpy as np
 import torch
 
 from torchmc.errors import InputError, check_count
-from torchmc.exact.evaluation import Solution, check_model, solution, values, warned
-from torchmc.exact.model import find_idle, look_ahead, pair_rows, sweep_best
+from torchmc.exact.evaluation import STATES_TO_FACTORISE, Solution, check_model, krylov, solution, values, warned
+from torchmc.exact.model import chain, find_idle, improve, look_ahead, pair_rows, sweep_best
 from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
 Watcher = Callable[[Solution], None]
 
 _MOST_IMPROVEMENTS = 10_000
+_SWEEPS = 30  # between evaluations
 _MOST_SWEEPS = 1_000_000
 
 
 def solve(mdp: MDP, *, horizon: int | None = None) -> Solution:
     """The optimal values and a deterministic optimal policy, with no limit on the steps or within `horizon`."""
     if horizon is None:
-        return warned(mdp, _improve(check_model(mdp), sweeps=30))
+        return warned(mdp, _iterate_policies(check_model(mdp), sweeps=_SWEEPS))
     rows, v = check_model(mdp).derived(pair_rows), np.zeros(mdp.shape[0])
     for _ in range(check_count("horizon", horizon, high=MOST_STEPS)):
         q = np.where(mdp.allowed.numpy(), look_ahead(rows, v, mdp.gamma).reshape(mdp.shape), -np.inf)
@@ -30,7 +31,7 @@ def solve(mdp: MDP, *, horizon: int | None = None) -> Solution:
 
 def policy_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
     """Evaluate exactly, improve greedily, and repeat until nothing changes. `watch` is shown every iterate."""
-    return warned(mdp, _improve(check_model(mdp), sweeps=0, watch=watch))
+    return warned(mdp, _iterate_policies(check_model(mdp), sweeps=0, watch=watch))
 
 
 def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
@@ -41,11 +42,11 @@ def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
     rows, (action, hopeless) = check_model(mdp).derived(pair_rows), _first_policy(mdp)
     v = np.zeros(len(action))
     if mdp.gamma == 1:
-        _improve(mdp, sweeps=30)  # refuses a model whose values grow without bound
+        _iterate_policies(mdp, sweeps=_SWEEPS)  # refuses a model whose values grow without bound
         v = np.where(hopeless, -np.inf, values(mdp, _one_hot(mdp, action)))
     for sweep in range(_MOST_SWEEPS):
         before = v[~hopeless]
-        sweep_best(rows, mdp.allowed.numpy(), v, v, action, mdp.gamma, 0.0, sweep)
+        sweep_best(rows, mdp.allowed.numpy(), v, action, mdp.gamma, 0.0, (sweep, sweep + 1), np.empty(mdp.shape[1]))
         if watch:
             watch(_iterate(mdp, v, action))
         if np.abs(v[~hopeless] - before).max(initial=0) <= 1e-14 * np.abs(before).max(initial=0):
@@ -53,23 +54,35 @@ def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
     raise InputError(f"Value iteration has not settled after {_MOST_SWEEPS:,} sweeps. Use policy iteration.")
 
 
-def _improve(mdp: MDP, sweeps: int, watch: Watcher | None = None) -> Solution:
+def _iterate_policies(mdp: MDP, sweeps: int, watch: Watcher | None = None) -> Solution:
     """Policy iteration, with up to `sweeps` sweeps of value iteration before each evaluation to get there sooner."""
     rows, allowed, (action, hopeless) = mdp.derived(pair_rows), mdp.allowed.numpy(), _first_policy(mdp)
     v, noise = np.zeros(len(action)), 0.0
+    if sweeps and mdp.gamma < 1 and len(v) > STATES_TO_FACTORISE:
+        v, sweeps = _approach(mdp, action)
     for improvement in range(_MOST_IMPROVEMENTS):
-        # At gamma 1 sweeps are safe only from a policy's own values.
-        for sweep in range(sweeps if improvement or mdp.gamma < 1 else 0):
-            if sweep_best(rows, allowed, v, v, action, mdp.gamma, noise, sweep) <= len(v) // 200 and sweep:
-                break
+        if improvement or mdp.gamma < 1:  # at gamma 1, sweeps are safe only from a policy's own values
+            sweep_best(rows, allowed, v, action, mdp.gamma, noise, (0, sweeps), np.empty(mdp.shape[1]))
         v = values(mdp, _one_hot(mdp, action), v)
         _refuse_unbounded(mdp, np.isnan(v) & ~hopeless)
         if watch:
             watch(_iterate(mdp, v, action))
         v[hopeless], noise = -np.inf, 1e-12 * np.abs(v[~hopeless]).max(initial=0)
-        if not sweep_best(rows, allowed, v, np.empty_like(v), action, mdp.gamma, noise, 0):
+        if not improve(look_ahead(rows, v, mdp.gamma), allowed, action, noise):
             return _iterate(mdp, v, action)
     raise InputError(f"Policy iteration has not settled after {_MOST_IMPROVEMENTS:,} improvements. Use a lower gamma.")
+
+
+def _approach(mdp: MDP, action: np.ndarray) -> tuple[np.ndarray, int]:
+    """Policy iteration with rough evaluations, while they work. Gives V, and how many sweeps should follow."""
+    rows, v = mdp.derived(pair_rows), np.zeros(len(action))
+    for sweep in range(20):
+        if improve(look_ahead(rows, v, mdp.gamma), mdp.allowed.numpy(), action, 0.0) < 10 and sweep:
+            return v, 0
+        if (rough := krylov(chain(rows, _one_hot(mdp, action)), v, mdp.gamma, 1e-2)) is None:
+            break
+        v = rough
+    return v, _SWEEPS
 
 
 def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:

@@ -69,7 +69,9 @@ def predict_from(
     spread, cuts, steps, begin = None, torch.zeros(len(starts)), 0, 0
     while begin < episodes * len(starts):
         size = len(starts) * max(1, _STEPS_AT_ONCE // len(starts) // (steps // begin + 1 if begin else world.cap))
-        played = Played(*(table.cpu() for table in play(key, begin, min(begin + size, episodes * len(starts)))))
+        played = Played(
+            *(table.cpu() for table in Played.joined(play(key, begin, min(begin + size, episodes * len(starts)))))
+        )
         rho, first = _ratios(mdp, target, behavior, played, pairs is not None), ragged.first_steps(played.length)
         no_tail = rho.new_zeros(len(first))
         samples = torch_engine.samples(played, mdp.gamma, coefficients, rho, None, no_tail)
@@ -93,7 +95,9 @@ def predict_from(
     return ChosenValues(value, stderr, steps, float(cuts.sum()) / begin)
 
 
-def _player(mdp: MDP, world: World, choice: engines.Choice, behavior: Tensor, lazy: bool) -> Callable[..., Played]:
+def _player(
+    mdp: MDP, world: World, choice: engines.Choice, behavior: Tensor, lazy: bool
+) -> Callable[..., list[Played]]:
     if not lazy:
         table = policies.checked(behavior, mdp, "behavior")
         return partial(choice.engine.rollout, world, sampler.behavior(table, table, choice.device).limits)

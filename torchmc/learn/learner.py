@@ -146,6 +146,9 @@ def _method(options: Options, env: MDP | Simulator, device: torch.device) -> at.
     if options.kind == "fixed":
         fixed = policies.checked(options.behavior, env, "behavior")
         policies.check_coverage(policies.uniform(env.allowed), fixed, env)  # any action may come to be greedy
+    uniform, uniform_limits = (
+        env.derived(sampler.exploring, device) if isinstance(env, MDP) else sampler.exploring(env, device)
+    )
     on_policy = options.target == "behavior"
     if on_policy and estimators.named(options.estimator, env.gamma).bootstraps:
         raise InputError(f"estimator={options.estimator} is for off-policy control. Set target=greedy.")
@@ -159,5 +162,7 @@ def _method(options: Options, env: MDP | Simulator, device: torch.device) -> at.
         lowest_ties=options.ties == "lowest",
         bootstrap_cuts=options.cut == "bootstrap",
         round_size=options.round_size,
+        uniform=uniform,
+        uniform_limits=uniform_limits,
         fixed=fixed.ravel().to(device),
     )

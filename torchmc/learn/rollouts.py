@@ -2,8 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
 from torchmc import engines, policies
+from torchmc.compiled import in_parallel, kernel
 from torchmc.engines import sampler
+from torchmc.engines.records import Played
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_count
 from torchmc.mdp import MDP
@@ -19,14 +25,42 @@ def rollout(
     key = int(sampler.run_keys(seed, 1))
     if isinstance(env, Simulator):
         env.choose(engine, device)
-        return Episodes.from_played(env.play(table, key, 0, episodes), table, env)
+        return _keep([env.play(table, key, 0, episodes)], table, env)
     choice = engines.choose(engine, device, at_once=0, episodes=episodes)  # copying back outweighs a GPU's gain
     world, limits = sampler.world(env, choice.device), sampler.behavior(table, table, choice.device).limits
     if episodes * env.max_steps > 2**26:
-        trial = choice.engine.rollout(world, limits, key, 0, min(episodes, 16))
+        trial = Played.joined(choice.engine.rollout(world, limits, key, 0, min(episodes, 16)))
         steps = episodes * len(trial.pair) // len(trial.length)
         engines.check_memory(56 * steps + 48 * episodes, table.device, f"{episodes:,} episodes")
-    return Episodes.from_played(choice.engine.rollout(world, limits, key, 0, episodes), table, env)
+    return _keep(choice.engine.rollout(world, limits, key, 0, episodes), table, env)
+
+
+def _keep(pieces: list[Played], policy: Tensor, env: MDP | Simulator) -> Episodes:
+    ends = np.cumsum([len(piece.pair) for piece in pieces]).tolist()
+    columns = [np.empty(ends[-1], kind) for kind in (np.int32, np.int32, np.float64, np.float64)]
+
+    def unpack(i: int) -> None:
+        pair, reward = pieces[i].pair.int().cpu().numpy(), pieces[i].reward.cpu().numpy()
+        _unpack(
+            pair, reward, policy.numpy().ravel(), policy.shape[1], *(c[ends[i] - len(pair) : ends[i]] for c in columns)
+        )
+
+    in_parallel(unpack, range(len(pieces)))
+    state, action, reward, prob = map(torch.from_numpy, columns)
+    length, final = (np.concatenate([piece[i].cpu().numpy() for piece in pieces]) for i in (2, 3))
+    of_episodes = length, final >= 0, np.zeros(len(final), bool), np.maximum(final, ~final)
+    return Episodes(state, action, reward, prob, None, *map(torch.from_numpy, of_episodes), env.states, env.actions)  # type: ignore[call-arg, arg-type]
+
+
+@kernel
+def _unpack(
+    pairs: Any, rewards: Any, policy: Any, actions: int, state: Any, action: Any, reward: Any, prob: Any
+) -> None:
+    for i in range(len(pairs)):
+        state[i] = np.int32((pairs[i] + 0.5) * (1 / actions))  # exact, and quicker than dividing integers
+        action[i], reward[i] = pairs[i] - state[i] * actions, rewards[i]
+    for i in range(len(pairs)):
+        prob[i] = policy[np.uint32(pairs[i])]
 
 
 def check_env(env: Any, gamma: float | None = None) -> MDP | Simulator:

@@ -22,8 +22,9 @@ class Quotient(NamedTuple):
     weight: np.ndarray
 
     def estimate(self) -> np.ndarray:
-        """NaN where there is no weight."""
-        return np.divide(self.total, self.weight, out=np.full(self.total.shape, np.nan), where=self.weight > 0)
+        """NaN where there is no weight, and so no total."""
+        with np.errstate(all="ignore"):
+            return self.total / self.weight
 
 
 @dataclass

@@ -14,6 +14,7 @@ from torchmc.learn.sums import Source, Sums, reach
 
 _PILOT_EPISODES = 256
 _PILOT_PAIRS = 2**16  # on a larger table any pass is dear, so the first is the full one
+_LIGHT_SHARE = 0.2
 _MOST_PASSES = 60
 _MEMORY = 20  # passes that the extrapolation looks back over
 
@@ -42,7 +43,7 @@ class Tails:
         sums, scale = self._pass(everyone, size), None
         while True:
             whole, share = (size == self.episodes).all(), self._share(sums)
-            wanted = self._prefix(share, sums.steps / size)
+            least, wanted = self._prefixes(share, sums.steps / size)
             rows = np.flatnonzero(wanted > 2 * learnt_on)
             if whole and not len(rows):
                 break
@@ -52,7 +53,7 @@ class Tails:
                 self.tail[:], learnt_on = v, size.copy()
                 rows = np.flatnonzero(wanted > 0)
             self.tail[rows], learnt_on[rows] = v[rows], wanted[rows]
-            self._settle(rows, wanted[rows], share[rows], scale[rows])
+            self._learn(rows, least[rows], wanted[rows], share[rows], scale[rows])
             sums, size = self._pass(everyone, self.episodes), self.episodes
         if sums.cut_at.any():
             blind = (
@@ -75,11 +76,25 @@ class Tails:
         local = np.bincount(row, cut * (cut - 1) / np.maximum(visits, cut), len(cuts)) / np.maximum(cuts, 1)
         return np.minimum(1, reach(self.source) * np.maximum(cuts / sums.steps, local))
 
-    def _prefix(self, share: np.ndarray, mean_length: np.ndarray) -> np.ndarray:
-        """[rows]: enough episodes to meet the states, and for the tails' noise to add about a tenth at most to the variance."""
-        least = np.maximum(_PILOT_EPISODES, 10 * self.source.shape[0] / mean_length)
-        wanted = np.minimum(self.episodes, np.maximum(least, self.episodes * (3 * share) ** 2))
-        return np.where(share > self.tolerance, wanted, 0).astype(np.int64)
+    def _prefixes(self, share: np.ndarray, mean_length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[rows]: enough episodes to meet the states; and also to keep the tails' noise to a tenth of the variance."""
+        least = np.minimum(self.episodes, np.maximum(_PILOT_EPISODES, 10 * self.source.shape[0] / mean_length))
+        wanted = np.clip(self.episodes * (3 * share) ** 2, least, self.episodes)
+        return least.astype(np.int64), np.where(share > self.tolerance, wanted, 0).astype(np.int64)
+
+    def _learn(
+        self, rows: np.ndarray, least: np.ndarray, wanted: np.ndarray, share: np.ndarray, scale: np.ndarray
+    ) -> None:
+        """Light tails settle on a few episodes and climb to `wanted`: one pass on each rung damps the noise of the
+        rung below by more than it adds. Heavy ones must settle on all that are wanted."""
+        shrink = np.minimum((3 * share) ** 2, 0.5)
+        rungs = np.where(share < _LIGHT_SHARE, np.ceil(np.log(wanted / least) / -np.log(shrink) - 0.2), 0).astype(
+            np.int64
+        )
+        self._settle(rows, np.where(rungs > 0, least, wanted), share, scale)
+        for rung in range(rungs.max(initial=0) - 1, -1, -1):
+            size, climbing = (wanted * shrink**rung).astype(np.int64), rungs > rung
+            self.tail[rows[climbing]] = self._filled(self._pass(rows[climbing], size[climbing]))
 
     def _filled(self, sums: Sums) -> np.ndarray:
         """V, with the mean of the other states for a state without data."""

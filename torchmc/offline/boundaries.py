@@ -90,14 +90,14 @@ def _by_position(rows: Rows, files: str | None) -> np.ndarray:
 def _check_steps(rows: Rows, start: np.ndarray) -> None:
     """Where steps are mostly counted one by one, a row that is missing would pass unseen."""
     step, inner = rows["step"], len(rows) - np.count_nonzero(start)
-    jumps = _after(step[1:] != step[:-1] + 1) & ~start
+    jumps = _after(np.diff(step) != 1) & ~start
     remedy = "Add what is missing. If the column only gives the order, sort the rows by it and set columns.step=''."
     if 2 * np.count_nonzero(jumps) <= inner:
         rows.refuse(jumps, "step", f"The step before it is not in the log. {remedy}")
         firsts = step[start]
         if 2 * np.count_nonzero(firsts == firsts.min()) > len(firsts):
-            late = start.copy()
-            late[start] = firsts != firsts.min()
+            late = np.zeros_like(start)
+            late[np.flatnonzero(start)[firsts != firsts.min()]] = True
             rows.refuse(late, "step", f"Its episode begins there, while others begin at {firsts.min():g}. {remedy}")
 
 

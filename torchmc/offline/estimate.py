@@ -11,11 +11,12 @@ import torch
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_choice, check_number
 from torchmc.offline import cuts, trust
-from torchmc.offline.estimators import ESTIMATORS, Steps, apply, finite
+from torchmc.offline.estimators import ESTIMATORS, apply, finite
 from torchmc.offline.intervals import Likelihood
 from torchmc.offline.logged import check_gamma
 from torchmc.offline.model import Model
 from torchmc.offline.policies import OnLog, behavior_on, check_log, is_counts, log_ratio, target_on
+from torchmc.offline.steps import Steps
 
 
 @dataclass(frozen=True)

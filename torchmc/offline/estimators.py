@@ -5,90 +5,12 @@ Each estimator gives its value, and each episode's share of its error, from whic
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from torchmc.compiled import kernel
-
-
-class Fit(NamedTuple):
-    """What a model of the log says."""
-
-    first_value: np.ndarray  # [B]: V of each episode's first state, from a model that has not seen the episode
-    surprise: np.ndarray  # [N]: r + gamma V' - Q, likewise
-    value: float  # the start value under the model of the whole log
-
-
-@dataclass
-class Steps:
-    reward: np.ndarray  # [N]
-    log_ratio: np.ndarray  # [N]
-    length: np.ndarray  # [B]
-    gamma: float
-    fit_model: Callable[[], Fit | None] = lambda: None
-
-    def __post_init__(self) -> None:
-        self.last = self.length.cumsum() - 1
-        self.log_weight = self.running_sum(self.log_ratio)  # [N]: log w_t
-        self.discount = self.gamma ** np.arange(self.length.max())  # by time
-
-    @cached_property
-    def fit(self) -> Fit | None:
-        return self.fit_model()
-
-    @cached_property
-    def returns(self) -> np.ndarray:
-        """[B]"""
-        return self.total(self.reward, None)
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        """[B]: whole episodes' weights, summing to 1; NaN if all are 0."""
-        return torch.from_numpy(self.log_weight[self.last]).softmax(0).numpy()
-
-    @cached_property
-    def weight(self) -> np.ndarray:
-        """[N]: w_t, infinite where it is out of range."""
-        return torch.from_numpy(self.log_weight).exp().numpy()
-
-    @cached_property
-    def time(self) -> np.ndarray:
-        """[N]"""
-        return self.running_sum(np.ones(len(self.reward), np.int32)) - 1
-
-    @cached_property
-    def by_time(self) -> tuple[np.ndarray, np.ndarray]:
-        """The logarithm of SUM w_t for each t, and [N]: each step's share of it."""
-        ended, top = np.full((2, len(self.discount) + 1), -1e308)
-        np.logaddexp.at(ended, self.length, self.log_weight[self.last])
-        np.maximum.at(top, self.time, self.log_weight)
-        scaled = torch.from_numpy(self.log_weight - top[self.time]).exp_().numpy()
-        log_total = np.logaddexp(top[:-1] + np.log(np.bincount(self.time, scaled)), np.logaddexp.accumulate(ended)[:-1])
-        scaled *= np.exp(top[:-1] - log_total)[self.time]
-        return log_total, scaled
-
-    def running_sum(self, values: np.ndarray) -> np.ndarray:
-        """[N]: within each episode."""
-        out = np.empty_like(values)
-        _fill_running_sum(values, self.length, out)
-        return out
-
-    def total(self, values: np.ndarray, weight: np.ndarray | None, by_time: np.ndarray | None = None) -> np.ndarray:
-        """[B]: sum_t by_time[t] weight_t values_t. `by_time` defaults to the discount."""
-        out = np.empty(len(self.length))
-        _fill_totals(
-            values,
-            np.empty(0) if weight is None else weight,
-            self.discount if by_time is None else by_time,
-            self.length,
-            out,
-        )
-        return out
-
+from torchmc.offline.steps import Steps
 
 Result = tuple[float, np.ndarray | None]
 
@@ -111,9 +33,9 @@ def per_decision(steps: Steps) -> Result:
 def weighted_per_decision(steps: Steps, reward: np.ndarray | None = None) -> Result:
     """sum_t gamma^t SUM w_t r_t / SUM w_t. A time at which no weight is left adds 0."""
     reward, (log_total, share) = steps.reward if reward is None else reward, steps.by_time
-    if not share.any():
+    if log_total[0] < -1e307:
         return np.nan, None
-    mean = steps.discount * np.bincount(steps.time, share * reward)
+    mean = steps.discount * steps.sum_by_time(reward, share)
     own = steps.total(reward, share)
     error = own - steps.total(share, None, mean)
     for sign in 1, -1:  # an ended episode goes on thinning out the later means
@@ -129,7 +51,7 @@ def discounting_aware(steps: Steps) -> Result:
 
 def weighted_discounting_aware(steps: Steps) -> Result:
     """As `discounting_aware`, over SUM sum_t c_t w_t."""
-    log_share = np.log(_stopping(steps) * steps.discount[steps.time]) + steps.log_weight
+    log_share = np.log(steps.scaled(_stopping(steps), steps.discount)) + steps.log_weight
     share, ones = torch.from_numpy(log_share).softmax(0).numpy(), np.ones_like(steps.discount)
     return _quotient(steps.total(steps.running_sum(steps.reward), share, ones), steps.total(share, None, ones))
 
@@ -197,25 +119,3 @@ def _stopping(steps: Steps) -> np.ndarray:
     chance = np.full(len(steps.reward), 1 - steps.gamma)
     chance[steps.last] = 1
     return chance
-
-
-@kernel
-def _fill_running_sum(values: Any, length: Any, out: Any) -> None:
-    end = 0
-    for steps in length:
-        out[end] = values[end]
-        for i in range(end + 1, end + steps):
-            out[i] = out[i - 1] + values[i]
-        end += steps
-
-
-@kernel
-def _fill_totals(values: Any, weight: Any, by_time: Any, length: Any, out: Any) -> None:
-    i = 0
-    for episode in range(len(length)):
-        total = 0.0
-        for t in range(length[episode]):
-            term = by_time[t] * values[i]
-            total += term * weight[i] if len(weight) and term else term  # a weight out of range may multiply 0
-            i += 1
-        out[episode] = total

@@ -8,7 +8,7 @@ import numpy as np
 from torchmc.episodes import Episodes
 from torchmc.exact.evaluation import chain_values
 from torchmc.exact.model import Rows, chain, look_ahead
-from torchmc.offline.estimators import Fit
+from torchmc.offline.steps import Fit
 
 
 class _Counts(NamedTuple):

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -85,9 +86,7 @@ def records(
             ) from None
 
 
-def find_header(
-    path: Path, dialect: Dialect, roles: Sequence[str], required: Sequence[str]
-) -> tuple[str, int, list[str]]:
+def find_header(path: Path, dialect: Dialect, required: Sequence[str]) -> tuple[str, int, list[str]]:
     """The separator, the number of rows before the data, and the names: from the row that names the most roles."""
     heads = {
         mark: [row for _, row in islice(records(path, dialect.encoding, mark), _HEADER_ROWS)] for mark in _SEPARATORS
@@ -101,8 +100,11 @@ def find_header(
         raise InputError(f"{path} is empty.")
 
     def score(candidate: tuple[str, int, list[str]]) -> tuple[int, int, int]:
-        found = [role for role in roles if _candidates(role, candidate[2], dialect)]
-        return len(set(found) & set(required)), -candidate[1], len(candidate[2])
+        return (
+            sum(bool(_candidates(role, candidate[2], dialect)) for role in required),
+            -candidate[1],
+            len(candidate[2]),
+        )
 
     return max(candidates, key=score)
 
@@ -148,9 +150,11 @@ def _candidates(role: str, names: Sequence[str], dialect: Dialect) -> list[int]:
 
 
 def _named(name: str, names: Sequence[str]) -> list[int]:
-    return [i for i, other in enumerate(names) if _plain(other) == _plain(name)]
+    wanted = _plain(name)
+    return [i for i, other in enumerate(names) if _plain(other) == wanted]
 
 
+@lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     return re.sub(r"[\s_.\-\"]", "", str(name)).casefold()
 

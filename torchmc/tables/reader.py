@@ -5,7 +5,7 @@ import csv
 import glob
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -47,7 +47,7 @@ class Table:
         elif not self._path.is_file():
             raise InputError(f"There is no file {self._path}.")
         else:
-            names = self._open_file(self._path, roles, required)
+            names = self._open_file(self._path, required)
         heading = self.name
         if self._path and self._skip:
             line, _ = next(islice(header.records(self._path, dialect.encoding, self._separator), self._skip - 1, None))
@@ -119,7 +119,7 @@ class Table:
         self._source = f"{scan} AS source({', '.join(f'c{i}' for i in range(len(names)))})"
         return names
 
-    def _open_file(self, path: Path, roles: Sequence[str], required: Sequence[str]) -> list[str]:
+    def _open_file(self, path: Path, required: Sequence[str]) -> list[str]:
         exact = literal(glob.escape(str(path.resolve())))
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
@@ -133,19 +133,20 @@ class Table:
                 f"(SELECT {', '.join(f'json ->> {literal(p)} AS c{i}' for i, p in enumerate(pointers))} FROM {scan})"
             )
             return [key for (key,) in keys]
-        self._separator, self._skip, names = header.find_header(path, self._dialect, roles, required)
+        self._separator, self._skip, names = header.find_header(path, self._dialect, required)
         self._width = len(names)
         self._source = self._scan(path)
         return names
 
-    def _scan(self, path: Path) -> str:
+    def _scan(self, path: Path, types: list[str] | None = None) -> str:
         """Strictly: with padding or skipping allowed, DuckDB can drop the rows after a stray quote without a word."""
-        every = [f"c{i}" for i in range(self._width)]
+        every, types = [f"c{i}" for i in range(self._width)], types or ["VARCHAR"] * self._width
+        filled = "c0 >= '!'" if types[0] == "VARCHAR" else "c0 IS NOT NULL"  # settles nearly every row cheaply
         return (
             f"(FROM read_csv({literal(glob.escape(str(path.resolve())))}, auto_detect = false, "
             f"header = {self._skip > 0}, delim = {literal(self._separator)}, quote = '\"', escape = '\"', "
-            f"hive_partitioning = false, columns = {dict.fromkeys(every, 'VARCHAR')}) "
-            f"WHERE CASE WHEN c0 >= '!' THEN true ELSE regexp_matches(concat({', '.join(every)}), '\\S') END)"
+            f"hive_partitioning = false, columns = {dict(zip(every, types))}) "
+            f"WHERE CASE WHEN {filled} THEN true ELSE regexp_matches(concat({', '.join(every)}), '\\S') END)"
         )
 
     def _tidy(self) -> None:
@@ -171,22 +172,14 @@ class Table:
         self._source = self._scan(copy)
 
     def _read(self) -> dict[str, Any]:
-        selected = {
-            f"{role}{i}": self._sql(role, i, self._dialect.decimal)
-            for role, places in self._columns.items()
-            for i in places
-        }
-        found = None
-        if self._skip <= 1 and self._dialect.encoding == "utf-8":
-            with contextlib.suppress(*[InputError] * bool(self._separator)):
-                found = self._fetch(selected)
+        numbers = {role: places[0] for role, places in self._columns.items() if role not in LABELS + FLAGS}
+        found = self._fetch_plain(numbers.values())
         if found is None:
-            if self._separator:
+            if self._separator and not self._is_rectangular():
                 self._tidy()
-            found = self._fetch(selected)
+            found = self._fetch(self._selected(self._types))
         if not len(next(iter(found.values()))):
             raise InputError(f"{self.name} has no rows of data.")
-        numbers = {role: places[0] for role, places in self._columns.items() if role not in LABELS + FLAGS}
         if not self._dialect.decimal and any(np.isinf(found[f"{role}{i}"]).any() for role, i in numbers.items()):
             decimal = self._decimal_mark(numbers)
             found |= self._fetch({f"{role}{i}": self._sql(role, i, decimal) for role, i in numbers.items()})
@@ -208,12 +201,33 @@ class Table:
                 values[role] = column
         return values
 
-    def _sql(self, role: str, i: int, decimal: str | None) -> str:
+    def _fetch_plain(self, numbers: Collection[int]) -> dict[str, np.ndarray] | None:
+        """The quickest way, for a clean text file: DuckDB parses the numbers as it scans."""
+        if self._path and self._may_be_plain and not self._dialect.decimal:
+            types = ["DOUBLE" if i in numbers else "VARCHAR" for i in range(self._width)]
+            with contextlib.suppress(InputError):
+                return self._fetch(self._selected(types), self._scan(self._path, types))
+        return None
+
+    def _is_rectangular(self) -> bool:
+        with contextlib.suppress(InputError):
+            return self._may_be_plain and bool(self._query(f"SELECT count(COLUMNS(*)) FROM {self._source}"))
+        return False
+
+    @property
+    def _may_be_plain(self) -> bool:
+        return bool(self._separator) and self._skip <= 1 and self._dialect.encoding == "utf-8"
+
+    def _selected(self, types: list[str]) -> dict[str, str]:
+        places = ((role, i) for role, columns in self._columns.items() for i in columns)
+        return {f"{role}{i}": self._sql(role, i, self._dialect.decimal, types) for role, i in places}
+
+    def _sql(self, role: str, i: int, decimal: str | None, types: list[str] | None = None) -> str:
         if role in LABELS:
             return cells.label_sql(f"c{i}::VARCHAR")
         if role in FLAGS:
             return cells.flag_sql(f"c{i}::VARCHAR")
-        if self._types and _NUMERIC.fullmatch(self._types[i]):
+        if (types := types or self._types) and _NUMERIC.fullmatch(types[i]):
             return f"coalesce(c{i}::DOUBLE, 'nan'::DOUBLE)"
         number = cells.number_sql(f"c{i}::VARCHAR", decimal)
         if role == "step" and decimal:  # only the order of steps matters, so a time will do; it counts in microseconds
@@ -251,9 +265,9 @@ class Table:
         }
         return {i: {code: cells.clean_label(text) for code, text in rows} for i, rows in found.items()}
 
-    def _fetch(self, selected: Mapping[str, str]) -> dict[str, np.ndarray]:
+    def _fetch(self, selected: Mapping[str, str], source: str | None = None) -> dict[str, np.ndarray]:
         listed = ", ".join(f'{sql} AS "{name}"' for name, sql in selected.items())
-        return self._query(f"SELECT {listed} FROM {self._source}", "fetchnumpy")
+        return self._query(f"SELECT {listed} FROM {source or self._source}", "fetchnumpy")
 
     def _query(self, sql: str, fetch: str = "fetchall") -> Any:
         import duckdb
