@@ -1,6 +1,7 @@
 """How this package uses Numba: compiler settings, the disk cache, threads, and a few hints to the processor."""
 
 import hashlib
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -95,6 +96,21 @@ event.register("numba:compile", _Announcer())
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.int64)])
+
+
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+
+
+@inline
+def exp(x: float) -> float:
+    """e**x for x <= 0, to a few units in the last place. Unlike a call to the C library's, a loop of it vectorises."""
+    bounded = max(x, -708.0)
+    shifted = bounded * 1.4426950408889634 + 6755399441055744.0  # adding 1.5 * 2**52 rounds x / ln 2 to an integer
+    power = shifted - 6755399441055744.0
+    rest, series = bounded - power * 0.6931471803691238 - power * 1.9082149292705877e-10, 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64) if x > -708 else 0.0
 
 
 @intrinsic

@@ -3,11 +3,14 @@
 import hydra
 from omegaconf import DictConfig
 
-from torchmc.app import command, evaluating
+from torchmc.app import command
 
 
 @hydra.main(config_path=command.CONF, config_name="evaluate", version_base="1.3")
 def evaluate(config: DictConfig) -> None:
+    with command.importing():
+        from torchmc.app import evaluating
+
     with command.plain_errors():
         evaluating.run(command.current_job(config))
 

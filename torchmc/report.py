@@ -10,9 +10,10 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m torchmc.report", description="Write FOLDER/report/index.html.")
     parser.add_argument("folder", type=Path, help="of a run, a sweep, an experiment or a log's evaluation")
     folder = parser.parse_args().folder
-    with command.as_command():
+    with command.importing():
         from torchmc.app.reports import write_report
 
+    with command.as_command():
         print(write_report(folder))
 
 

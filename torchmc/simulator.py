@@ -5,7 +5,7 @@ import itertools
 import math
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from torchmc import engines, rules
 from torchmc.engines.records import EACH_EPISODE, Played, World
 from torchmc.envs import gym
 from torchmc.errors import InputError, check_choice, check_number
-from torchmc.labels import JOINER, Labels
-from torchmc.mdp import check_cap
+from torchmc.labels import JOINER, Labels, compact
+from torchmc.mdp import check_cap, check_size
 
 _COPIES = 4  # more would share the vector API's overhead better, but stand idle for longer at the end of a round
-MOST_PAIRS = 10_000_000
+MOST_STATES = 1_000_000
 
 
 class Space:
@@ -36,27 +36,34 @@ class Space:
                 f"The {kind} space is {space}, but a table needs a Discrete space or a tuple of them. "
                 "Discretise it with a wrapper, such as gymnasium.wrappers.DiscretizeObservation."
             )
-        self.kind, self.sizes = kind, [int(part.n) for part in parts]
-        self.lowest, self.size = np.array([[part.start] for part in parts]), math.prod(self.sizes)
+        if math.prod(int(part.n) for part in parts) > MOST_STATES:
+            raise InputError(f"The {kind} space {space} is past a simulator's limit of {MOST_STATES:,} values.")
+        ranges = [range(part.start, part.start + part.n) for part in parts]
+        self.kind, self._values = (
+            kind,
+            list(itertools.product(*ranges) if self.is_tuple or self.is_array else ranges[0]),
+        )
+        self._number = {value: number for number, value in enumerate(self._values)}
 
     def labels(self) -> Labels:
-        if len(self.sizes) == 1 and not self.lowest.any():
-            return range(self.size)
-        ranges = (map(str, range(low, low + size)) for low, size in zip(self.lowest.ravel(), self.sizes))
-        return tuple(map(JOINER.join, itertools.product(*ranges)))
+        return compact(
+            [JOINER.join(map(str, value)) if isinstance(value, tuple) else str(value) for value in self._values]
+        )
 
     def numbers(self, batch: Any) -> list[int]:
-        parts = np.asarray(batch).T if self.is_array else np.asarray(batch)
+        """Plain Python, which for a handful of copies is several times quicker than NumPy."""
+        if self.is_tuple:
+            values = zip(*[part.tolist() for part in batch])
+        else:
+            values = map(tuple, batch.tolist()) if self.is_array else batch.tolist()
         try:
-            return np.ravel_multi_index(parts - self.lowest, self.sizes).tolist()
-        except ValueError:
-            raise InputError(f"The environment gave an {self.kind} outside its own space: one of {batch}.") from None
+            return [self._number[value] for value in values]
+        except KeyError as error:
+            raise InputError(f"The environment gave the {self.kind} {error}, which is outside its own space.") from None
 
     def batch(self, numbers: list[int]) -> Any:
-        if not (self.is_tuple or self.is_array):
-            return np.array(numbers) + self.lowest[0]
-        parts = np.array(np.unravel_index(numbers, self.sizes)) + self.lowest
-        return tuple(parts) if self.is_tuple else parts.T
+        values = [self._values[number] for number in numbers]
+        return tuple(np.array(values).T) if self.is_tuple else np.array(values)
 
 
 class Simulator:
@@ -80,9 +87,8 @@ class Simulator:
         self.max_steps = check_cap(gym.step_cap(probe) if max_steps is None else max_steps)
         self._seen, self._done = Space(probe.observation_space, "observation"), Space(probe.action_space, "action")
         probe.close()
-        if self._seen.size * self._done.size > MOST_PAIRS:
-            raise InputError(f"{self.name} has over {MOST_PAIRS:,} state-action pairs, which is a simulator's limit.")
         self.states, self.actions = self._seen.labels(), self._done.labels()
+        check_size(*self.shape, 1)
         self.allowed, self.terminal = (
             torch.ones(self.shape, dtype=torch.bool),
             torch.zeros(self.shape[0], dtype=torch.bool),
@@ -140,18 +146,21 @@ class Simulator:
 
         Stopping at a number of finished episodes instead would favour the short ones.
         """
-        random, cumulative = np.random.default_rng([key % 2**64, begin]), policy.numpy().cumsum(1)
-        cumulative /= cumulative[:, -1:]
-        rows: dict[int, list[float]] = {}
+        random, table = np.random.default_rng([key % 2**64, begin]), policy.numpy()
+        draws = itertools.chain.from_iterable(iter(lambda: random.random(512).tolist(), None))
+
+        @cache
+        def limits(state: int) -> list[float]:
+            running = list(itertools.accumulate(table[state].tolist()))
+            return [share / running[-1] for share in running]
+
         state = self._seen.numbers(self._copies.reset(seed=random.integers(2**63, size=_COPIES).tolist())[0])
         pairs: list[list[int]] = [[] for _ in range(end - begin)]
         rewards: list[list[float]] = [[] for _ in pairs]
         final, waiting, actions = [0] * len(pairs), iter(range(len(pairs))), self.shape[1]
         playing, resetting = [next(waiting, -1) for _ in range(_COPIES)], [False] * _COPIES
         while max(playing) >= 0:
-            for unseen in set(state).difference(rows):
-                rows[unseen] = cumulative[unseen].tolist()
-            action = [bisect_right(rows[s], u) for s, u in zip(state, random.random(_COPIES).tolist())]
+            action = [bisect_right(limits(s), next(draws)) for s in state]
             observed, reward, terminated, truncated, _ = self._copies.step(self._done.batch(action))
             landed = self._seen.numbers(observed)
             for i, (paid, ended, cut) in enumerate(zip(reward.tolist(), terminated.tolist(), truncated.tolist())):

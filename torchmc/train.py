@@ -3,18 +3,23 @@
 import hydra
 from omegaconf import DictConfig
 
-from torchmc.app import command, presets, sweeps
+from torchmc.app import command
 
 
 @hydra.main(config_path=command.CONF, config_name="train", version_base="1.3")
 def train(config: DictConfig) -> float:
     """Gives the job's score, for a sweeper to optimise."""
+    from torchmc.app import sweeps
+
     with command.plain_errors():
         return sweeps.run_hydra_job(config)
 
 
 def main() -> None:
-    presets.register()
+    with command.importing():
+        from torchmc.app import presets, sweeps
+
+        presets.register()
     with command.as_command():
         train()
         sweeps.SweepFolder.conclude()

@@ -1,5 +1,7 @@
 """What every command does at its edge: arguments in, plain records on, and errors out without a traceback."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -66,6 +68,18 @@ def key_of(override: str) -> str:
 def remove_if_empty(folder: Path) -> None:
     if folder.is_dir() and not any(folder.iterdir()) and folder.resolve() != Path.cwd():
         folder.rmdir()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Importing torch makes a million lasting objects. Keeping the collector off them saves a second a command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
 
 
 @contextmanager

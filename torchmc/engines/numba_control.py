@@ -4,10 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchmc.compiled import after, index, inline, kernel, pasted
+from torchmc.compiled import after, index, inline, kernel, pasted, prefetch
 from torchmc.engines import records as at
 from torchmc.engines.numba_policies import fill_ratio, may_change, refresh, target_value
-from torchmc.engines.numba_steps import advance, begin_episodes, compiled_rules, first_time, is_plain, walk_back
+from torchmc.engines.numba_steps import (
+    PAIRS_IN_CACHE,
+    advance,
+    begin_episodes,
+    compiled_rules,
+    first_time,
+    is_plain,
+    walk_back,
+)
 
 
 class Desk(NamedTuple):
@@ -80,12 +88,24 @@ def _fill_coefficients(method: Any, tables: Any, q: Any, pairs: Any, small: bool
             tables.offset[pair] = compiled_rules.correction(c, value, q[pair])
 
 
+@inline
+def _prefetch_pair(tables: Any, q: Any, past: Any, count: Any, pair: Any) -> None:
+    prefetch(q, pair)
+    prefetch(past, pair)
+    prefetch(count, pair)
+    prefetch(tables.behavior, pair)
+    prefetch(tables.barred, pair)
+
+
 @pasted
 def _update(method: Any, tables: Any, desk: Any, runs: Any, run: int, listed: Any, actions: Any, numbers: Any) -> Any:
     """Fold the round's sums into Q and clear them. Lists the states whose policies may change, and counts them."""
     q, past, count, stale, i = runs.q[run], runs.weight[run], runs.count[run], index(0), index(0)
+    large = len(q) > PAIRS_IN_CACHE
     rate, gain, column = numbers[at.RATE], numbers[at.GAIN], index(at.WEIGHT if method.estimator.weighted else at.COUNT)
     while i < listed:
+        if large and i + index(12) < listed:
+            _prefetch_pair(tables, q, past, count, desk.pairs[i + index(12)])
         pair, i = desk.pairs[i], after(i)
         slot = index(3) * pair
         if desk.sums[slot + column] > 0:
@@ -140,7 +160,7 @@ def learn(
                     earned = walk_back(lanes, tape, steps, world.gamma, estimator, None, None, desk.sums, plane, False)
                 else:
                     _fill_coefficients(method, tables, q, desk.pairs[known:listed], small, actions, numbers)
-                    if is_plain(estimator) and not plane:
+                    if is_plain(estimator) and not plane and pairs <= PAIRS_IN_CACHE:
                         earned = walk_back(
                             lanes, tape, steps, world.gamma, estimator, tables.ratio, None, desk.sums, None, False
                         )
@@ -155,7 +175,7 @@ def learn(
                             tables.offset,
                             desk.sums,
                             plane,
-                            False,
+                            True,
                         )
                     weights = squares = 0.0
                     for lane in range(count):

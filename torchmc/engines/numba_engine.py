@@ -121,6 +121,7 @@ def _workspace(world: World, method: Method) -> tuple[Policies, numba_control.De
         behavior,
         behavior if same_target else np.empty(pairs),
         *[np.empty(size) for size in (states, states, states, pairs, pairs)],
+        np.zeros(-(-world.actions // 4) * 4),
     )
     desk = numba_control.Desk(
         sums=np.zeros(3 * pairs * (1 + method.first_visit)),

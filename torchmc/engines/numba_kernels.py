@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from torchmc.compiled import index, inline, kernel
-from torchmc.engines.numba_steps import first_time, is_plain, play, walk_back
-
-_PAIRS_IN_CACHE = 2**14
+from torchmc.engines.numba_steps import PAIRS_IN_CACHE, first_time, is_plain, play, walk_back
 
 
 @inline
@@ -36,7 +34,7 @@ def tally(world: Any, behavior: Any, estimator: Any, batch: Any, tail: Any, seen
                 lanes.later[tape[i].lane] = tail[row, state] if tail.size else 0.0
             if len(seen):
                 _mark_first_visits(world, tape, played, seen)
-            if len(seen) or len(ratio) > _PAIRS_IN_CACHE or not is_plain(estimator):
+            if len(seen) or len(ratio) > PAIRS_IN_CACHE or not is_plain(estimator):
                 plane = len(ratio) if len(seen) else 0
                 walk_back(lanes, tape, played, world.gamma, estimator, ratio, ratio, sums[row], plane, True)
             else:

@@ -22,6 +22,7 @@ class Policies(NamedTuple):
     temperature: Any  # [S] float64: what the state's softmax was last computed for
     ratio: Any  # [S * A] float64
     offset: Any  # [S * A] float64
+    scratch: Any  # [A, rounded up to a multiple of 4] float64
 
 
 @inline
@@ -46,11 +47,15 @@ def _fill_softmax(tables: Any, q: Any, state: Any, actions: Any, temperature: fl
     row, end = state * actions, (state + index(1)) * actions
     top, bottom, total, pair = -np.inf, np.inf, 0.0, row
     while pair < end:
-        top, bottom = max(top, q[pair] + tables.barred[pair]), min(bottom, q[pair] - tables.barred[pair])
+        tables.scratch[pair - row] = value = q[pair] + tables.barred[pair]
+        top, bottom = max(top, value), min(bottom, q[pair] - tables.barred[pair])
         pair = after(pair)
-    scale, pair = compiled_rules.softmax_scale(top, bottom, temperature, relative), row
+    scale = compiled_rules.softmax_scale(top, bottom, temperature, relative)
+    for action in range(len(tables.scratch)):  # a whole number of vectors
+        tables.scratch[action] = compiled_rules.softmax_weight(tables.scratch[action], top, scale)
+    pair = row
     while pair < end:
-        out[pair] = compiled_rules.softmax_weight(q[pair] + tables.barred[pair], top, scale)
+        out[pair] = tables.scratch[pair - row]
         total, pair = total + out[pair], after(pair)
     while row < end:
         out[row], row = out[row] * (1 / total), after(row)

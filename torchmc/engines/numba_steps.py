@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from torchmc import rules
-from torchmc.compiled import BLOCK, after, count_below, index, inline, pasted, prefetch
+from torchmc.compiled import BLOCK, after, count_below, exp, index, inline, pasted, prefetch
 from torchmc.engines.records import COUNT, EACH_EPISODE, EACH_ROUND, TOTAL, WEIGHT
 
 MOST_LANES = 128
 MASK_BITS = 64  # first visits are kept as one bit a lane
+PAIRS_IN_CACHE = 2**14
 _CELLS_IN_CACHE = 2**18
 
 
@@ -24,7 +25,7 @@ def _where(condition: bool, yes: Any, no: Any) -> Any:
     return yes if condition else no
 
 
-compiled_rules = rules.bind(inline, where=_where, exp=np.exp)
+compiled_rules = rules.bind(inline, where=_where, exp=exp)
 
 # One record holds every lane's numbers, so that one register points at them all.
 _EACH_LANE = np.dtype(

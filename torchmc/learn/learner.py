@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from torchmc.offline.estimate import Estimate
 
 _LAUNCH_SECONDS = 0.4  # a launch cannot be interrupted
+_SECONDS_A_PAIR = 4e-8  # but it must be several times as long as setting up its tables takes
 _FIRST_LAUNCH_STEPS = 2**26
 _MOST_SCHEDULE_ROWS = 2**18
 
@@ -97,8 +98,10 @@ class Learner:
             *(torch.from_numpy(table).to(place) for table in (*tables, np.zeros((total, at.TOTALS_COLUMNS)))),
         )
         self.episodes = self.rounds = 0
+        self._launch_seconds = max(_LAUNCH_SECONDS, _SECONDS_A_PAIR * pairs * (total + 8))
         slow = 1 if self.choice.name != "torch" else 64 if isinstance(env, MDP) else 1024
-        self._rounds_a_launch = max(1, _FIRST_LAUNCH_STEPS // (slow * total * options.round_size * env.max_steps))
+        steps = max(_FIRST_LAUNCH_STEPS, 16 * pairs * total) // slow
+        self._rounds_a_launch = max(1, steps // (total * options.round_size * env.max_steps))
 
     def advance(self, until: int) -> None:
         """One launch toward `until` episodes, of a length that keeps the program responsive."""
@@ -111,7 +114,7 @@ class Learner:
         if self.choice.device.type == "cuda":
             torch.cuda.synchronize(self.choice.device)
         self.episodes, self.rounds = end, self.rounds + table.shape[1]
-        self._rounds_a_launch = max(1, int(table.shape[1] * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+        self._rounds_a_launch = max(1, int(table.shape[1] * self._launch_seconds / (time.perf_counter() - started)))
 
     def result(self, member: int = 0) -> Control:
         share = self.shares[member]

@@ -48,7 +48,7 @@ def racetrack(*, episodes: int, runs: int, **common: Any) -> Outcome:
     for name, each in zip(TRACKS, axes):
         mdp = envs.racetrack(name)
         learnt, best = (
-            control(mdp, "offpolicy_weighted", episodes=episodes, runs=runs, **common),
+            control(mdp, "offpolicy_weighted", episodes=episodes, runs=runs, half_life=20_000, **common),
             exact.solve(mdp).value,
         )
         value = np.mean([exact.evaluate(mdp, table).value for table in learnt.policy])
