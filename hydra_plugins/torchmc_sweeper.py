@@ -10,10 +10,10 @@ class BatchedSweeper(Sweeper):
         self.max_jobs, self.params = max_jobs, params or {}
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.hydra_context, self.config = hydra_context, config
+        self.context, self.settings = hydra_context, config
 
     def sweep(self, arguments: list[str]) -> Any:
         from torchmc.app.sweeps import sweep
 
         listed = [f"{key}={values}" for key, values in self.params.items()]
-        return sweep(self.hydra_context, self.config, listed + arguments, self.max_jobs)
+        return sweep(self.context, self.settings, listed + arguments, self.max_jobs)

@@ -21,7 +21,9 @@ index = np.uint64  # an unsigned index spares Numba's test for negative ones
 
 # Kernels allocate nothing, so reference counting (an atomic operation for every array passed) can be off.
 _SETTINGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-inline: Callable[[Callable], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)
+_instruction: Callable[[Callable], Any] = intrinsic
+_NO_WRAPPER: dict[str, Any] = {"no_cpython_wrapper": True}
+inline: Callable[[Callable], Any] = numba.njit(forceinline=True, **_SETTINGS, **_NO_WRAPPER)
 # For a large function with one caller: pasted in before compiling, so that it is not also compiled on its own.
 pasted: Callable[[Callable], Any] = numba.njit(inline="always", **_SETTINGS)
 
@@ -113,7 +115,7 @@ def exp(x: float) -> float:
     return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64) if x > -708 else 0.0
 
 
-@intrinsic
+@_instruction
 def after(typing: Any, i: Any) -> Any:
     """i + 1, hidden from the optimiser, which then leaves the loop rolled.
 
@@ -127,7 +129,7 @@ def after(typing: Any, i: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
-@intrinsic
+@_instruction
 def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no` for floats, by a bit mask: the compiler would branch, and mispredict."""
 
@@ -140,7 +142,7 @@ def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     return types.float64(types.boolean, types.float64, types.float64), generate
 
 
-@intrinsic
+@_instruction
 def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Start fetching array[at] from memory. An address outside the array is harmless."""
 
@@ -155,7 +157,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     return types.void(array, at), generate
 
 
-@intrinsic
+@_instruction
 def count_below(typing: Any, limits: Any, at: Any, draw: Any) -> Any:
     """How many of the int32 `limits[at : at + BLOCK]` are under the draw: one vector comparison, and no branch."""
 

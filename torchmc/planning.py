@@ -3,7 +3,8 @@
 With k = pi^2 / b, a prime for the next state, and M the second moment of an episode's estimate:
 
     per-decision    M = sum_a k E[r^2 + 2 gamma r v' + gamma^2 M']
-    ordinary        M = sum_a k E[r^2 N' + 2 gamma r L' + gamma^2 M'],  L = sum_a k E[r N' + gamma L'],  N = sum_a k E[N']
+    ordinary        M = sum_a k E[r^2 N' + 2 gamma r L' + gamma^2 M']
+                    L = sum_a k E[r N' + gamma L'],  N = sum_a k E[N']
 
 After termination v = M = L = 0 and N = 1.
 """

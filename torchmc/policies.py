@@ -105,7 +105,7 @@ def checked(policy: Any, env: Spaces, name: str = "policy") -> Tensor:
 
 @kernel
 def _largest_error(table: Any, allowed: Any) -> float:
-    """Of any row's sum, or infinity if an entry is out of place: one quick pass, for the usual case that all is well."""
+    """Of any row's sum, or infinity if an entry is out of place: one quick pass, since usually all is well."""
     error, valid = 0.0, True
     for state in range(len(table)):
         total = 0.0

@@ -72,7 +72,8 @@ class Policy:
         for action in actions:
             if str(action).casefold() in unmatched and str(action) not in self.actions:
                 raise InputError(
-                    f"The policy has action {unmatched[str(action).casefold()]} where the data has {action}. Spell them alike."
+                    f"The policy has action {unmatched[str(action).casefold()]} where the data has "
+                    f"{action}. Spell them alike."
                 )
         padded = torch.nn.functional.pad(self.prob, (0, 1, 0, 1))
         return padded[positions(states, self.states)][:, positions(actions, self.actions)]

@@ -53,7 +53,7 @@ class Space:
     def numbers(self, batch: Any) -> list[int]:
         """Plain Python, which for a handful of copies is several times quicker than NumPy."""
         if self.is_tuple:
-            values = zip(*[part.tolist() for part in batch])
+            values: Any = zip(*[part.tolist() for part in batch])
         else:
             values = map(tuple, batch.tolist()) if self.is_array else batch.tolist()
         try:

@@ -132,7 +132,10 @@ def test_labels_stay_text(hostile_report):
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_page_stands_alone_in_a_browser(hostile_report, tmp_path):
     page = shutil.copy(hostile_report, tmp_path / "alone.html")
-    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = (
+        "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags = ["--headless", *quiet.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
     dom = subprocess.run([CHROMIUM, *flags, page.as_uri()], capture_output=True, text=True, timeout=120).stdout

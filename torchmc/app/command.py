@@ -115,7 +115,10 @@ def _explain(error: BaseException) -> str:
         return f"There is not enough memory. Use fewer runs, or a smaller model or log. {text}"
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
-        return f"There is no {group} called {name}.{suggestion(name, error.options)} Choose from: {', '.join(error.options)}."
+        return (
+            f"There is no {group} called {name}.{suggestion(name, error.options)} Choose from: "
+            f"{', '.join(error.options)}."
+        )
     if unknown := re.match(r"Could not override '(.*?)'\.\s+To append", text):
         adding = f" To pass a new argument, write +{unknown[1]}=..." if re.match(r"env\.\w+\.", unknown[1]) else ""
         return f"{unknown[1]} is not a key of this config. --help lists the keys.{adding}"

@@ -55,8 +55,8 @@ def curves(study: str | Path | Study, name: str | None = None) -> Figure:
         x, y = variant.curve(name)
         (line,) = axes.plot(x, y.mean, label=_text(variant.label), marker="." if len(x) < 15 else None)
         axes.fill_between(x, *y.band, color=line.get_color(), alpha=0.18, linewidth=0)
-    if name == "greedy_value" and study.reference:
-        axes.axhline(study.reference[1], color=GREY, linestyle="--", label=study.reference[0])
+    if name == "greedy_value" and study.optimum is not None:
+        axes.axhline(study.optimum, color=GREY, linestyle="--", label="optimum")
     if name == "estimate" and first["target_value"] is not None and len(variants) == 1:
         axes.axhline(first["target_value"], color=GREY, linestyle="--", label="exact")
     shown = f"The best {_MOST_CURVES} of {len(variants)}" if len(variants) > _MOST_CURVES else ""
@@ -70,7 +70,7 @@ def ranking(study: str | Path | Study) -> Figure:
     study = _study(study)
     variants = [variant for variant in study.variants if variant.metric == study.variants[0].metric][:_MOST_RANKED]
     rows = [(variant.label, variant.score.mean, *variant.score.band) for variant in variants]
-    return intervals(rows, METRICS[variants[0].metric], study.reference)
+    return intervals(rows, METRICS[variants[0].metric], None if study.optimum is None else ("optimum", study.optimum))
 
 
 def heat_map(study: str | Path | Study, rows: str | None = None, columns: str | None = None) -> Figure:

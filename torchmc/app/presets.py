@@ -20,7 +20,7 @@ from torchmc.simulator import Simulator
 from torchmc.tables import Dialect
 
 PLANNERS = ("policy_iteration", "value_iteration")
-PREDICT = {"target": "uniform", "behavior": None} | {
+PREDICT: dict[str, Any] = {"target": "uniform", "behavior": None} | {
     name: inspect.signature(predict).parameters[name].default for name in ("estimator", "visits", "cut")
 }
 
@@ -48,7 +48,8 @@ def check_keys(group: str, given: dict[str, Any], known: dict[str, Any]) -> None
     for key in given:
         if key not in known:
             raise InputError(
-                f"{group}.{key} is not an option here.{suggestion(key, known)} The options are: {', '.join(known) or 'none'}."
+                f"{group}.{key} is not an option here.{suggestion(key, known)} The options are: "
+                f"{', '.join(known) or 'none'}."
             )
 
 

@@ -88,8 +88,8 @@ def _sweep_page(study: Study) -> Page:
     best = study.variants[0]
     page = Page(f"Sweep of {sum(len(variant.results) for variant in study.variants):,} jobs", study.table())
     page.facts = {"Best": f"{best.label}: {summaries.number(best.score.mean)}"}
-    if study.reference:
-        page.facts[study.reference[0].capitalize()] = summaries.number(study.reference[1])
+    if study.optimum is not None:
+        page.facts["Optimum"] = summaries.number(study.optimum)
     page.notes = [f"Job {job} failed: {error}" for job, error in study.failures]
     page.figures["curves"] = "Means over runs and seeds, with 95% intervals", plots.curves(study)
     page.figures["ranking"] = "At the end, best first, with 95% intervals", plots.ranking(study)

@@ -85,11 +85,11 @@ class Study:
         return list(self.variants[0].settings)
 
     @property
-    def reference(self) -> tuple[str, float] | None:
+    def optimum(self) -> float | None:
         """What the scores should reach, if that is the same for all."""
-        key, name = ("optimal_value", "optimum") if self.variants[0].metric == "greedy_value" else ("", "")
-        values = {result.get(key) for variant in self.variants for result in variant.results}
-        return (name, values.pop()) if len(values) == 1 and None not in values else None
+        results = [result for variant in self.variants for result in variant.results]
+        values = {result["optimal_value"] if result["metric"] == "greedy_value" else None for result in results}
+        return values.pop() if len(values) == 1 else None
 
     def table(self) -> dict[str, list]:
         scores = [variant.score for variant in self.variants]

@@ -66,7 +66,10 @@ def _control_facts(result: dict[str, Any]) -> dict[str, str]:
     if "greedy_interval" in result:
         low, high = result["greedy_interval"][0] if len(values) == 1 else Mean.of(values).band
         return {
-            "Learnt policy": f"{number(values.mean())} (95% interval {number(low)} to {number(high)}), by fresh episodes within the step cap"
+            "Learnt policy": (
+                f"{number(values.mean())} (95% interval {number(low)} to {number(high)}), by fresh episodes "
+                "within the step cap"
+            )
         }
     facts = {
         "Learnt policy": _over_runs(values, "exact value"),
@@ -78,7 +81,8 @@ def _control_facts(result: dict[str, Any]) -> dict[str, str]:
         )
     elif best is not None and uniform is not None and best > uniform:
         facts["Regret"] = (
-            f"{max(0, best - values.mean()) / (best - uniform):.3%} of the gap from the uniform policy ({number(uniform)}) to the optimum"
+            f"{max(0, best - values.mean()) / (best - uniform):.3%} of the gap from the uniform policy "
+            f"({number(uniform)}) to the optimum"
         )
     return facts
 
@@ -105,7 +109,10 @@ def _over_runs(values: np.ndarray, what: str) -> str:
         return f"{number(known[0] if len(known) else None)} ({what})"
     if number(known.min()) == number(known.max()):
         return f"{number(known.mean())} ({what}; the same in every run)"
-    return f"{number(known.mean())} ({what}; the runs span {number(known.min())} to {number(known.max())}, sd {number(known.std(ddof=1), 2)})"
+    return (
+        f"{number(known.mean())} ({what}; the runs span {number(known.min())} to {number(known.max())}, sd "
+        f"{number(known.std(ddof=1), 2)})"
+    )
 
 
 def sweep(study: Study) -> str:
@@ -116,8 +123,8 @@ def sweep(study: Study) -> str:
         parts.append(table({name: column[:_MOST_ROWS] for name, column in study.table().items()}))
         if len(study.variants) > _MOST_ROWS:
             parts[-1] += f"\n  ... and {len(study.variants) - _MOST_ROWS:,} more, in the report"
-        if study.reference:
-            parts.append(f"The {study.reference[0]} is {number(study.reference[1])}.")
+        if study.optimum is not None:
+            parts.append(f"The optimum is {number(study.optimum)}.")
     if study.failures:
         parts.append("\n".join(f"Failed: job {job}: {error}" for job, error in study.failures[:_MOST_ROWS]))
     return "\n\n".join([*parts, _next_steps(study.folder)])
@@ -142,7 +149,10 @@ def evaluation_facts(result: dict[str, Any]) -> dict[str, str]:
         "Value": f"{number(result['value'])} ({interval}), at gamma {result['gamma']:g}",
         "Logged policy": number(result["logged_value"]),
         "Episodes": f"{result['episodes']:,}, of {result['steps']:,} steps in all; {result['cut_episodes']:,} cut",
-        "Weights": f"effective sample size {result['ess']:,.1f}, mean {number(result['mean_weight'], 3)}, largest share {shares['largest_share']}",
+        "Weights": (
+            f"effective sample size {result['ess']:,.1f}, mean {number(result['mean_weight'], 3)}, largest share "
+            f"{shares['largest_share']}"
+        ),
         "Never logged": f"{shares['unlogged_prob']} of the target's probability",
     }
 

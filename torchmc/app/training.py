@@ -142,7 +142,8 @@ class Training:
         folder = self.plans[0].job.folder
         sweep = next((parent for parent in folder.parents if (parent / folders.SWEEP).exists()), folder)
         print(
-            f"\nSaved after {self.learner.episodes:,} episodes. To go on: python -m torchmc.train resume={folders.shown(sweep)}",
+            f"\nSaved after {self.learner.episodes:,} episodes. To go on: python -m torchmc.train "
+            f"resume={folders.shown(sweep)}",
             file=sys.stderr,
         )
 

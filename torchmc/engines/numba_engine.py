@@ -115,13 +115,17 @@ def _workspace(world: World, method: Method) -> tuple[Policies, numba_control.De
     behavior = method.fixed if method.behavior == FIXED else np.empty(pairs)
     same_target = method.on_policy or (method.behavior == GREEDY and not method.softmax_target)
     tables = Policies(
-        method.uniform_limits.reshape(states, -1).repeat(2, 0).ravel(),
-        method.uniform,
-        np.where(world.allowed, 0.0, -np.inf),
-        behavior,
-        behavior if same_target else np.empty(pairs),
-        *[np.empty(size) for size in (states, states, states, pairs, pairs)],
-        np.zeros(-(-world.actions // 4) * 4),
+        limits=method.uniform_limits.reshape(states, -1).repeat(2, 0).ravel(),
+        uniform=method.uniform,
+        barred=np.where(world.allowed, 0.0, -np.inf),
+        behavior=behavior,
+        target=behavior if same_target else np.empty(pairs),
+        top=np.empty(states),
+        rival=np.empty(states),
+        temperature=np.empty(states),
+        ratio=np.empty(pairs),
+        offset=np.empty(pairs),
+        scratch=np.zeros(-(-world.actions // 4) * 4),
     )
     desk = numba_control.Desk(
         sums=np.zeros(3 * pairs * (1 + method.first_visit)),

@@ -33,11 +33,13 @@ def _fill_keys(seed: int, keys: Any) -> None:
 
 
 def world(mdp: MDP, device: torch.device, starts: str = "environment") -> World:
-    *outcomes, allowed = mdp.derived(_outcome_tables, device)
+    first_cell, each, cells, rewards, allowed = mdp.derived(_outcome_tables, device)
     at_pairs = starts != "environment"
     order = EACH_ROUND if starts == "one_pair" else EACH_EPISODE
     start_cells = mdp.derived(_start_table, at_pairs, device)
-    return World(*outcomes, start_cells, order, at_pairs, allowed, *mdp.shape, mdp.max_steps, mdp.gamma)
+    return World(
+        first_cell, each, cells, rewards, start_cells, order, at_pairs, allowed, *mdp.shape, mdp.max_steps, mdp.gamma
+    )
 
 
 def starting_from(world: World, starts: Tensor, *, pairs: bool) -> World:

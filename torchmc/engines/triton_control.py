@@ -47,8 +47,8 @@ def _weight(model: tensor, pair: tensor, live: tensor, top: tensor, scale: tenso
 
 @triton.jit
 def _policy(
-    model: tensor, row: tensor, live: tensor, temperature: tensor, epsilon: tensor, draw: tensor, asked: tensor, KIND: tl.constexpr,
-    RELATIVE: tl.constexpr, LOWEST: tl.constexpr, ACTIONS: tl.constexpr,
+    model: tensor, row: tensor, live: tensor, temperature: tensor, epsilon: tensor, draw: tensor, asked: tensor,
+    KIND: tl.constexpr, RELATIVE: tl.constexpr, LOWEST: tl.constexpr, ACTIONS: tl.constexpr,
 ) -> tensor:  # fmt: skip
     """For the state whose pairs begin at `row`: the pair that the draw picks, the probability of the pair `asked`,
     and the state's value. The compiler drops whichever of them a caller ignores."""
@@ -118,11 +118,12 @@ def _update(
 
 @triton.jit(do_not_specialize=["starts", "states", "cap", "round_size", "rounds", "words"])
 def learn(
-    tables: tensor, fixed: tensor, constants: tensor, span: tensor, schedule: tensor, runs: tensor, tape: tensor, seen: tensor, sums: tensor,
-    visited: tensor, starts: tensor, states: tensor, cap: tensor, round_size: tensor, rounds: tensor, words: tensor,
-    ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
-    BOOTSTRAP: tl.constexpr, BEHAVIOR: tl.constexpr, TARGET: tl.constexpr, RELATIVE: tl.constexpr,
-    ON_POLICY: tl.constexpr, LOWEST: tl.constexpr, WEIGHTED: tl.constexpr, CORRECTS: tl.constexpr,
+    tables: tensor, fixed: tensor, constants: tensor, span: tensor, schedule: tensor, runs: tensor, tape: tensor,
+    seen: tensor, sums: tensor, visited: tensor, starts: tensor, states: tensor, cap: tensor, round_size: tensor,
+    rounds: tensor, words: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr,
+    FIRST_VISIT: tl.constexpr, BOOTSTRAP: tl.constexpr, BEHAVIOR: tl.constexpr, TARGET: tl.constexpr,
+    RELATIVE: tl.constexpr, ON_POLICY: tl.constexpr, LOWEST: tl.constexpr, WEIGHTED: tl.constexpr,
+    CORRECTS: tl.constexpr,
 ) -> None:  # fmt: skip
     run, lane, pairs = tl.program_id(0).to(tl.int64), tl.arange(0, LANES), states.to(tl.int64) * ACTIONS
     gamma, d0, d1, clip = tl.load(constants), tl.load(constants + 1), tl.load(constants + 2), tl.load(constants + 3)

@@ -20,8 +20,9 @@ from torchmc.engines.triton_steps import (
 
 @triton.jit
 def _play(
-    tables: tensor, limits: tensor, key: tensor, episode: tensor, live: tensor, tape: tensor, seen: tensor, starts: tensor, states: tensor,
-    cap: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
+    tables: tensor, limits: tensor, key: tensor, episode: tensor, live: tensor, tape: tensor, seen: tensor,
+    starts: tensor, states: tensor, cap: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr,
+    FIRST_VISIT: tl.constexpr,
 ) -> tensor:  # fmt: skip
     """Gives each lane's last state and length. Flag 1 marks a pair's repeated visit, flag 2 a state's."""
     stream, state = begin_episodes(tables, starts, key, episode, 0, live, ORDER)
@@ -46,10 +47,10 @@ def _play(
 
 @triton.jit(do_not_specialize=["starts", "states", "cap", "rows", "groups", "copies", "words"])
 def tally(
-    tables: tensor, limits: tensor, ratio: tensor, numbers: tensor, batch: tensor, tail: tensor, tape: tensor, seen: tensor, sums: tensor,
-    cut_at: tensor, steps: tensor, starts: tensor, states: tensor, cap: tensor, rows: tensor, groups: tensor, copies: tensor, words: tensor,
-    ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr,
-    BOOTSTRAP: tl.constexpr,
+    tables: tensor, limits: tensor, ratio: tensor, numbers: tensor, batch: tensor, tail: tensor, tape: tensor,
+    seen: tensor, sums: tensor, cut_at: tensor, steps: tensor, starts: tensor, states: tensor, cap: tensor,
+    rows: tensor, groups: tensor, copies: tensor, words: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr,
+    AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr, BOOTSTRAP: tl.constexpr,
 ) -> None:  # fmt: skip
     """Programs take turns at the `groups` groups of LANES episodes that each row has."""
     program, lane, pairs = tl.program_id(0).to(tl.int64), tl.arange(0, LANES), states.to(tl.int64) * ACTIONS
@@ -87,8 +88,8 @@ def tally(
 
 @triton.jit(do_not_specialize=["starts", "states", "cap"])
 def rollout(
-    tables: tensor, limits: tensor, batch: tensor, tape: tensor, length: tensor, final: tensor, starts: tensor, states: tensor, cap: tensor,
-    ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr,
+    tables: tensor, limits: tensor, batch: tensor, tape: tensor, length: tensor, final: tensor, starts: tensor,
+    states: tensor, cap: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Each program plays one group of the batch's one row, and leaves it on its tape."""
     program, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)

@@ -86,7 +86,7 @@ def _from_table(table: tables.Table, start: Any, *, forbid_missing: bool) -> dic
     check_size(*shape, 1)
     ends = next((table[role] for role in ("terminated", "done") if role in table), np.zeros(len(state), bool))
     pair = state * shape[1] + action
-    allowed = np.bincount(pair, minlength=shape[0] * shape[1]).reshape(shape) > 0
+    allowed: Any = np.bincount(pair, minlength=shape[0] * shape[1]).reshape(shape) > 0
 
     table.refuse((prob < 0) | (prob > 1), "prob", "A probability lies between 0 and 1.")
     unknown = ~allowed.any(1)[next_state] & ~ends

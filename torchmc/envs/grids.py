@@ -25,8 +25,9 @@ def grid(
 ) -> MDP:
     """Li's cleaning robot. `size` is a side or (rows, columns); cells are (row, column); the goal is top right.
 
-    Actions 0 to 3 are down, right, up and left. A move goes to either side with probability slip / 2, and stays put at a wall or an edge. Entering a goal pays
-    `goal_reward` in place of `step_reward`, and ends the episode. The start is uniform on the other open cells.
+    Actions 0 to 3 are down, right, up and left. A move goes to either side with probability slip / 2, and stays put
+    at a wall or an edge. Entering a goal pays `goal_reward` in place of `step_reward`, and ends the episode. The
+    start is uniform on the other open cells.
     """
     sides = list(size) if isinstance(size, Sequence) and not isinstance(size, str) else [size, size]
     if len(sides) != 2:
@@ -42,8 +43,11 @@ def grid(
 
     state = np.arange(rows * columns)[:, None, None]
     cell = np.stack(np.divmod(state, columns), -1)
-    moved = np.clip(cell + _MOVES[(np.arange(4)[:, None] + [0, 1, 3]) % 4], 0, [rows - 1, columns - 1]) @ [columns, 1]
-    landed = np.where(wall[moved] | ~start[state], state, moved)
+    moved: Any = np.clip(cell + _MOVES[(np.arange(4)[:, None] + [0, 1, 3]) % 4], 0, [rows - 1, columns - 1]) @ [
+        columns,
+        1,
+    ]
+    landed: Any = np.where(wall[moved] | ~start[state], state, moved)
     reward = np.where(goal[landed], check_number("goal_reward", goal_reward), check_number("step_reward", step_reward))
     marks = np.where(wall, WALL, np.where(goal, "G", BLANK)).reshape(rows, columns)
     return MDP(
@@ -66,7 +70,7 @@ def gridworld(*, gamma: float = 1.0, max_steps: int | None = 200) -> MDP:
 def _cells(name: str, cells: Any, rows: int, columns: int) -> np.ndarray:
     mask = np.zeros((rows, columns), bool)
     for cell in cells if np.iterable(cells) else [cells]:
-        if not np.iterable(cell) or len(cell) != 2:
+        if np.shape(cell) != (2,):
             raise InputError(f"{name} must be a list of [row, column] cells, such as [[1, 2]], but holds {cell}.")
         row, column = cell
         mask[

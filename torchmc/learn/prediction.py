@@ -64,7 +64,7 @@ class Prediction:
 
     @property
     def weight(self) -> Tensor:
-        """[runs, S, A]: each Q's denominator. From a log, a weighted estimator's has a scale of its own in each pair."""
+        """[runs, S, A]: each Q's denominator. From a log, weights have their own scale in each pair."""
         return torch.from_numpy(self._sums.q.weight)
 
     @property

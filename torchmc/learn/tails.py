@@ -124,7 +124,7 @@ class Tails:
 
 
 def _extrapolation(output_steps: np.ndarray, residual_steps: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    """The mix of earlier steps that best cancels the residual. The ridge keeps it finite where no fixed point exists."""
+    """The mix of earlier steps that best cancels the residual. The ridge keeps it finite with no fixed point."""
     gram = residual_steps @ residual_steps.mT
     ridge = 1e-12 * (np.einsum("rii->ri", gram) + (residual**2).sum(1, keepdims=True)) + 1e-300
     mix = np.linalg.solve(gram + ridge[..., None] * np.eye(gram.shape[1]), residual_steps @ residual[..., None])

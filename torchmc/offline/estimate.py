@@ -16,7 +16,7 @@ from torchmc.offline.intervals import Likelihood
 from torchmc.offline.logged import check_gamma
 from torchmc.offline.model import Model
 from torchmc.offline.policies import OnLog, behavior_on, check_log, is_counts, log_ratio, target_on
-from torchmc.offline.steps import Steps
+from torchmc.offline.steps import Fit, Steps
 
 
 @dataclass(frozen=True)
@@ -160,9 +160,12 @@ class _Study:
             reward = reward.copy()
             reward[fitted.last] += self.gamma * tails
         ratios = log_ratio(target.prob, self.behavior)
-        return Steps(
-            reward, ratios, self.log.length.numpy(), self.gamma, lambda: fitted.fit() if (fitted := model()) else None
-        )
+
+        def fit() -> Fit | None:
+            fitted = model()
+            return fitted.fit() if fitted else None
+
+        return Steps(reward, ratios, self.log.length.numpy(), self.gamma, fit)
 
     def _bounds(self, returns: np.ndarray) -> tuple[float, float]:
         seen = float(returns.min()), float(returns.max())
@@ -171,6 +174,7 @@ class _Study:
         (least, most), slack = self.returns, 1e-9 * (self.returns[1] - self.returns[0])
         if seen[0] < least - slack or seen[1] > most + slack:
             raise InputError(
-                f"returns is [{least}, {most}], but the log's returns run from {seen[0]:.6g} to {seen[1]:.6g}. Widen it."
+                f"returns is [{least}, {most}], but the log's returns run from {seen[0]:.6g} to "
+                f"{seen[1]:.6g}. Widen it."
             )
         return min(least, seen[0]), max(most, seen[1])

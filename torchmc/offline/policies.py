@@ -59,7 +59,8 @@ def behavior_on(log: Episodes, pair: np.ndarray, behavior: Any) -> np.ndarray:
     if not prob.all():
         state, action = divmod(int(pair[prob.argmin()]), log.shape[1])
         raise InputError(
-            f"The log takes action {log.actions[action]} in state {log.states[state]}, which the behavior policy never does."
+            f"The log takes action {log.actions[action]} in state {log.states[state]}, which the "
+            "behavior policy never does."
         )
     return prob
 
@@ -86,7 +87,8 @@ def table_on(log: Episodes, policy: Any, name: str) -> np.ndarray:
     total = Policy(policy.prob.sum(1, keepdim=True), policy.states, range(1)).on(log.states, range(1)).numpy()[:, 0]
     if len(missing := np.flatnonzero(decided & (total == 0))):
         raise InputError(
-            f"The {name} policy says nothing about the log's states {listed(log.states, missing.tolist())}. Add rows for them."
+            f"The {name} policy says nothing about the log's states "
+            f"{listed(log.states, missing.tolist())}. Add rows for them."
         )
     if len(off := np.flatnonzero(decided & ~((np.abs(total - 1) <= SUM_TOLERANCE) & (table >= 0).all(1)))):
         raise InputError(

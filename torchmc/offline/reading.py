@@ -124,7 +124,8 @@ def _check_cells(rows: Rows) -> None:
     rows.refuse(
         rows["behavior_prob"] == 0,
         "behavior_prob",
-        "An action that was taken had a probability above 0. If this row only closes an episode, set rewards=on_arrival.",
+        "An action that was taken had a probability above 0. If this row only closes an episode, set "
+        "rewards=on_arrival.",
     )
     certain = np.flatnonzero(rows["behavior_prob"] == 1)
     state, action, only = (

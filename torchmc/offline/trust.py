@@ -29,7 +29,10 @@ def reason_to_decline(found: "Estimate", returns: np.ndarray, *, has_range: bool
     if found.ess < _LEAST_ESS:
         return f"The weights have collapsed: the effective sample size is {found.ess:.2f}. {_REMEDY}"
     if found.mean_weight < _LEAST_MEAN_WEIGHT:
-        return f"The weights average {found.mean_weight:.2g}, not 1: the log has missed most of what the target does. {_REMEDY}"
+        return (
+            f"The weights average {found.mean_weight:.2g}, not 1: the log has missed most of what the "
+            f"target does. {_REMEDY}"
+        )
     return None
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,10 @@ def number_sql(cell: str, decimal: str | None) -> str:
     if decimal:
         text, group = _tidy(cell), "," if decimal == "." else "."
         grouped = f"regexp_full_match({text}, '{_GROUPED[decimal]}')"
-        digits = f"CASE WHEN NOT contains({text}, '{group}') THEN {text} WHEN {grouped} THEN replace({text}, '{group}', '') END"
+        digits = (
+            f"CASE WHEN NOT contains({text}, '{group}') THEN {text} WHEN {grouped} THEN "
+            f"replace({text}, '{group}', '') END"
+        )
         value = (
             f"TRY_CAST(rtrim(replace({digits}, ',', '.'), '%') AS DOUBLE) / if({text} LIKE '%\\%' ESCAPE '\\', 100, 1)"
         )
@@ -73,7 +76,7 @@ class Coded(NamedTuple):
     """A column of labels. Those that are all whole numbers stay numbers. Either way they are in natural order."""
 
     codes: np.ndarray  # [rows] int64
-    labels: Sequence  # text, or an array of whole numbers
+    labels: Any  # text, or an array of whole numbers
 
     @classmethod
     def of(cls, values: np.ndarray, texts: dict[int, str]) -> "Coded":
@@ -81,10 +84,10 @@ class Coded(NamedTuple):
         if len(values) and not texts and (top := int(values.max())) < 4 * len(values):
             present = np.zeros(top + 1, bool)
             present[values] = True
-            return cls(values if present.all() else (present.cumsum() - 1)[values], np.flatnonzero(present))  # type: ignore[arg-type]
+            return cls(values if present.all() else (present.cumsum() - 1)[values], np.flatnonzero(present))
         distinct = np.unique(values)
         codes = np.searchsorted(distinct, values)
-        return _sorted(codes, [texts.get(v, str(v)) for v in distinct.tolist()]) if texts else cls(codes, distinct)  # type: ignore[arg-type]
+        return _sorted(codes, [texts.get(v, str(v)) for v in distinct.tolist()]) if texts else cls(codes, distinct)
 
     def texts(self) -> tuple[str, ...]:
         return tuple(map(str, self.labels))
@@ -97,7 +100,7 @@ class Coded(NamedTuple):
     def join(self, other: "Coded") -> "Coded":
         """Two columns as one, which is empty where either is."""
         both = Coded.of(self.codes * len(other.labels) + other.codes, {})
-        parts = [(str(self.labels[i]), str(other.labels[j])) for i, j in zip(*divmod(both.labels, len(other.labels)))]  # type: ignore[call-overload]
+        parts = [(str(self.labels[i]), str(other.labels[j])) for i, j in zip(*divmod(both.labels, len(other.labels)))]
         # Escaping keeps (a|b, c) apart from (a, b|c).
         return _sorted(both.codes, [a + JOINER + b.replace(JOINER, "\\" + JOINER) if a and b else "" for a, b in parts])
 
@@ -118,7 +121,7 @@ def merge(columns: Sequence[Coded]) -> Coded:
     codes = np.concatenate([column.codes + offset for column, offset in zip(columns, offsets)])
     if all(isinstance(column.labels, np.ndarray) for column in columns):
         labels, places = np.unique(np.concatenate([column.labels for column in columns]), return_inverse=True)
-        return Coded(places[codes], labels)  # type: ignore[arg-type]
+        return Coded(places[codes], labels)
     return _sorted(codes, [text for column in columns for text in column.texts()])
 
 

@@ -10,6 +10,7 @@ from torchmc.app.curves import Mean
 from torchmc.app.experiments.comparison import Outcome, compare
 from torchmc.app.pictures import Picture
 from torchmc.app.plots import GREY, draw_picture, new_figure
+from torchmc.labels import positions
 from torchmc.learn.control import control
 from torchmc.learn.prediction import predict
 from torchmc.mdp import MDP
@@ -21,14 +22,14 @@ _SHOWN = "soft 13 v 2"
 
 def values(*, episodes: int, **common: Any) -> Outcome:
     mdp = envs.blackjack()
-    truth, rows, shown = exact.evaluate(mdp, "stick_on_20"), [], mdp.states.index(_SHOWN)
+    truth, rows = exact.evaluate(mdp, "stick_on_20"), []
     figure, axes = new_figure(7.5, 9.5, 3, 2)
     for row, count in enumerate((max(1, episodes // 50), episodes)):
         found = predict(mdp, "stick_on_20", episodes=count, visits="first", **common)
         _draw(figure, axes[2 * row : 2 * row + 2], mdp, truth.policy, found.v[0], f"{count:,} episodes", symbols=False)
     _draw(figure, axes[4:], mdp, truth.policy, truth.v, "exact", symbols=False)
     rows.append(compare("the whole game", found.value[0], truth.value, "exact", 4 * found.value_stderr[0]))
-    for state in shown, mdp.states.index("hard 16 v 10"), mdp.states.index("hard 20 v A"):
+    for state in positions([_SHOWN, "hard 16 v 10", "hard 20 v A"], mdp.states):
         rows.append(
             compare(
                 str(mdp.states[state]), found.v[0, state], float(truth.v[state]), "exact", 4 * found.v_stderr[0, state]

@@ -1,0 +1,26 @@
+log: visits.csv
+gamma: 1
+target: always_call.csv
+behavior: null
+returns: null
+interval: likelihood
+level: 0.95
+cut: auto
+columns:
+  episode: null
+  step: null
+  state: null
+  action: null
+  reward: null
+  behavior_prob: null
+  target_prob: null
+  next_state: null
+  done: null
+  terminated: null
+  truncated: null
+names: null
+rewards: on_action
+one_step: false
+files: null
+decimal: null
+encoding: utf-8

@@ -1,0 +1,3 @@
+- log=visits.csv
+- target=always_call.csv
+- gamma=1

@@ -1,0 +1,42 @@
+episodes: 1000
+runs: 2
+seed: 0
+gamma: null
+device: auto
+engine: auto
+resume: null
+curve_points: 2
+checkpoint_seconds: 15
+experiment_name: null
+env:
+  name: file
+  episodes: 400000
+  path: model.npz
+  gamma: null
+  max_steps: null
+  start: null
+  missing: error
+  columns: {}
+  names: null
+  decimal: null
+  encoding: utf-8
+algo:
+  name: offpolicy_weighted
+  behavior: epsilon_greedy
+  target: greedy
+  estimator: weighted
+  visits: every
+  update: forgetting
+  ties: share
+  starts: environment
+  cut: bootstrap
+  round_size: 100
+  epsilon: null
+  epsilon_floor: 0.02
+  temperature: null
+  temperature_floor: 0.1
+  half_life: null
+  target_epsilon: 0.05
+  target_temperature: 0.1
+  rate: null
+  forgetting: 6.0

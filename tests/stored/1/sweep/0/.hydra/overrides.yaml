@@ -1,0 +1,5 @@
+- env=file
+- env.path=model.npz
+- episodes=1000
+- runs=2
+- curve_points=2
