@@ -46,7 +46,7 @@ def notes(found: "Estimate") -> list[str]:
             "the estimators' standard errors, which are too small when weights are this uneven."
         )
     else:
-        said.append(f"Well supported: the log is worth about {found.ess:,.0f} episodes of the target.")
+        said.append(f"Go by the interval: the log is worth about {found.ess:,.0f} episodes of the target.")
     if found.unlogged_prob and found.unlogged_prob > 1e-4:
         said.append(
             f"The target puts {found.unlogged_prob:.2%} of its probability on actions that the log never took in "
