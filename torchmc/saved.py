@@ -1,5 +1,6 @@
 """A policy under its own labels: saved by a run, read from a table, or made from one."""
 
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -68,13 +69,7 @@ class Policy:
 
     def on(self, states: Labels, actions: Labels) -> Tensor:
         """The table for other lists of labels, with 0 for a state or action that the policy does not have."""
-        unmatched = {str(action).casefold(): action for action in set(map(str, self.actions)) - set(map(str, actions))}
-        for action in actions:
-            if str(action).casefold() in unmatched and str(action) not in self.actions:
-                raise InputError(
-                    f"The policy has action {unmatched[str(action).casefold()]} where the data has "
-                    f"{action}. Spell them alike."
-                )
+        _check_spelling(set(map(str, self.actions)), set(map(str, actions)))
         padded = torch.nn.functional.pad(self.prob, (0, 1, 0, 1))
         return padded[positions(states, self.states)][:, positions(actions, self.actions)]
 
@@ -88,6 +83,19 @@ def save_runs(folder: Path, policy: Tensor, q: Tensor, states: Labels, actions: 
     labels = {"states": states, "actions": actions}
     contents = {"policy": policy, "q": q} | {key: [] if isinstance(v, range) else list(v) for key, v in labels.items()}
     storage.save(folder / FILE_NAME, "policy", contents)
+
+
+def _check_spelling(ours: set[str], theirs: set[str]) -> None:
+    """An action that only one side has gets probability 0, which would hide one that is just typed differently."""
+    first: dict[str, str] = {}
+    both = ours & theirs
+    for label in [*sorted(both), *sorted(ours ^ theirs)]:
+        twin = first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label and label not in both:
+            raise InputError(
+                f"Between the policy and the data there are actions {twin} and {label}. Spell them alike, or if they "
+                "do differ, rename one."
+            )
 
 
 def _read(table: tables.Table) -> Policy:

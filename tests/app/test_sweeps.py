@@ -69,8 +69,10 @@ def test_s4_hyperparameters_in_tensorboard(run):
         metadata.parse_session_start_info_plugin_data(runs[job][metadata.SESSION_START_INFO_TAG]).hparams
         for job in "01"
     )
-    assert "temperature" not in plain and "rate" not in plain
-    assert (plain["epsilon"].number_value, soft["temperature"].number_value) == approx((2000 / 2900, 2000 / 2900))
+    assert "algo.temperature" not in plain and "algo.rate" not in plain
+    assert (plain["algo.epsilon"].number_value, soft["algo.temperature"].number_value) == approx(
+        (2000 / 2900, 2000 / 2900)
+    )
 
 
 def test_train_returns_its_score(tmp_path):

@@ -262,3 +262,10 @@ def test_a_damaged_file_is_read_whole_or_refused(tmp_path_factory, edits):
     with contextlib.suppress(mc.InputError):
         log = mc.Episodes.read(path)
         assert log.steps == 5 or '"' in text
+
+
+@pytest.mark.parametrize(("logged", "wanted"), [("UP", "up"), ("up", "Up"), ("up.", "up")])
+def test_an_action_typed_two_ways_is_not_given_probability_zero(save, logged, wanted):
+    log = save(f"state,action,reward,behavior_prob,done\nx,up,1,0.5,1\ny,{logged},1,0.5,1\n")
+    with pytest.raises(mc.InputError, match="Spell them alike"):
+        mc.estimate(log, save(f"state,action\nx,up\ny,{wanted}\n", "policy.csv"), gamma=1)

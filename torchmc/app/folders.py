@@ -45,7 +45,13 @@ def write_config(job: Job) -> None:
     (job.folder / ".hydra").mkdir(exist_ok=True)
     for name, contents in ("config", job.config), ("overrides", job.overrides):
         with storage.replacing(job.folder / ".hydra" / f"{name}.yaml") as temporary:
-            temporary.write_text(yaml.safe_dump(contents, sort_keys=False, allow_unicode=True), "utf-8")
+            temporary.write_text(as_yaml(contents), "utf-8")
+
+
+def as_yaml(contents: Any) -> str:
+    return yaml.dump(
+        contents, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, allow_unicode=True
+    )
 
 
 def write_result(job: Job, kind: str, result: dict[str, Any]) -> dict[str, Any]:

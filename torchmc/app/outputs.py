@@ -28,9 +28,12 @@ def open_board(plan: Plan, numbers: dict[str, Any] | None = None) -> Board:
     config = plan.job.config
     env = {f"env.{key}": value for key, value in config["env"].items() if key not in ("name", "episodes", "gamma")}
     common = {"env": config["env"]["name"], "algo": plan.name, "seed": config["seed"], "gamma": plan.env.gamma}
-    return Board(
-        plan.job.folder, common | {"episodes": plan.episodes, "runs": plan.runs} | plan.options | (numbers or {}) | env
-    )
+    # TensorBoard shows the first five columns by name until more are ticked, so these get names that come early.
+    options = plan.options | (numbers or {})
+    options = {
+        f"algo.{key}" if key in ("epsilon", "temperature", "rate") else key: value for key, value in options.items()
+    }
+    return Board(plan.job.folder, common | {"episodes": plan.episodes, "runs": plan.runs} | options | env)
 
 
 def finish(

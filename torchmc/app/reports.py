@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import yaml
 
 from torchmc import storage, tables
 from torchmc.app import folders, plots, summaries
@@ -44,7 +43,7 @@ def write_report(folder: Path) -> Path:
         Path(__file__).with_name("report.html").read_text("utf-8")
     )
     rows = [[summaries.number(cell) for cell in row] for row in zip(*page.table.values())]
-    config = page.config and yaml.safe_dump(page.config, sort_keys=False, allow_unicode=True)
+    config = page.config and folders.as_yaml(page.config)
     with storage.replacing(out / "index.html") as temporary:
         temporary.write_text(template.render(page=page, rows=rows, images=images, config=config), "utf-8")
     return out / "index.html"

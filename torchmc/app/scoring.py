@@ -34,7 +34,9 @@ class Scorer:
     def cost(self) -> float:
         """Of scoring one policy, roughly, in steps of learning."""
         states, entries = self.mdp.shape[0], len(self.mdp.derived(pair_rows).prob)
-        return 2 * states**2 if self._dense else 200_000 + 10 * entries
+        return (
+            2 * states**2 if self._dense else 200_000 + 50 * entries / self.mdp.shape[1] + 5 * self.mdp.allowed.numel()
+        )
 
     def values(self, policy: np.ndarray) -> np.ndarray:
         """[runs]: the start value of each policy of [runs, S, A]. NaN for one that has none."""

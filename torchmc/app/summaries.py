@@ -117,7 +117,7 @@ def _over_runs(values: np.ndarray, what: str) -> str:
 
 def sweep(study: Study) -> str:
     done = sum(len(variant.results) for variant in study.variants) + study.others
-    parts = [f"{done:,} jobs finished, {len(study.failures):,} failed."]
+    parts = [f"{done:,} job{'s' * (done != 1)} finished, {len(study.failures):,} failed."]
     if study.variants:
         parts[0] += " Best first, with the 95% interval of the mean over runs:"
         parts.append(table({name: column[:_MOST_ROWS] for name, column in study.table().items()}))

@@ -46,7 +46,7 @@ class Likelihood:
 
         best = self._best - (self._chance @ self.g + (1 - self._chance.sum()) * self.g.mean())
         low, high = self._search((self.w - 1) * self.g, walls, best, -1.0, level)
-        return self.span * best, self.span * low, self.span * high
+        return self.span * round(best, 12), self.span * low, self.span * high
 
     def bound(self, level: float) -> tuple[float, float]:
         """An interval that holds at any sample size, by betting against each value with a fixed mix of stakes."""

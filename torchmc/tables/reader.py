@@ -3,10 +3,11 @@
 import contextlib
 import csv
 import glob
+import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,11 +24,18 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.
 
 
 def connect() -> Any:
+    """A connection with temporary tables of its own."""
+    connection = _database(os.getpid()).cursor()
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _database(process: int) -> Any:
+    """Opening one takes 20 ms, which a sweep would pay for each job. A forked child needs its own."""
     import duckdb
 
-    database = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    database.execute("SET enable_progress_bar = false")
-    return database
+    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
 
 
 class Table:

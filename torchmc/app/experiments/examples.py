@@ -66,6 +66,6 @@ def racetrack(*, episodes: int, runs: int, **common: Any) -> Outcome:
         draw_picture(
             figure,
             [each],
-            dataclasses.replace(picture, titles=[f"{name}: the learnt paths without noise, up to the last step"]),
+            dataclasses.replace(picture, titles=[f"{name}: learnt paths, up to the last step"]),
         )
     return f"Exercise 5.12: the racetrack, by weighted importance sampling over {episodes:,} episodes", figure, rows
