@@ -21,6 +21,16 @@ def as_floats(name: str, values: Any) -> Tensor:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
 
 
+def as_array(values: Any) -> np.ndarray:
+    """Of whatever kind the values are: numbers, flags or text."""
+    if isinstance(values, Tensor):
+        return (as_floats("A tensor", values) if values.is_floating_point() else values.cpu()).numpy()
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError("The rows of an array must be equally long. Pad them, or lay them end to end.") from None
+
+
 def shaped(name: str, values: Any, shape: tuple[int, ...], axes: str) -> Tensor:
     table = as_floats(name, values)
     if table.shape != shape:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchmc import ragged, tables
 from torchmc.errors import InputError, check_number
 from torchmc.labels import Labels
+from torchmc.policies import Spaces
 
 _OF_STEPS = ("state", "action", "reward", "behavior_prob", "target_prob")
 _OF_EPISODES = ("length", "cut", "unfinished", "final_state")
@@ -33,6 +34,7 @@ class Episodes:
     final_state: Tensor  # [B] int64: the state after the last step, or -1 if that is unknown
     states: Labels
     actions: Labels
+    env: Spaces | None = None  # what they were played in, which gives meaning to a policy's name or bare table
 
     @classmethod
     def read(cls, source: Any, **options: Any) -> "Episodes":
@@ -59,7 +61,7 @@ class Episodes:
         pooled: dict[str, Any] = {
             name: None if any(p is None for p in parts) else torch.cat(parts) for name, parts in columns.items()
         }
-        return dataclasses.replace(logs[0], **pooled)
+        return dataclasses.replace(logs[0], **pooled, env=logs[0].env if all(log.env for log in logs) else None)
 
     def __len__(self) -> int:
         return len(self.length)
@@ -68,15 +70,20 @@ class Episodes:
         return f"Episodes({len(self):,} episodes, {self.steps:,} steps, {int(self.cut.sum()):,} cut)"
 
     def __getitem__(self, which: slice | Tensor | np.ndarray) -> "Episodes":
-        """Some of the episodes, in their order: a slice, indices, or a mask."""
-        chosen = torch.zeros(len(self), dtype=torch.bool)
-        chosen[which] = True
-        if not chosen.any():
+        """By a slice, a mask, or indices, which may repeat."""
+        try:
+            chosen = torch.from_numpy(
+                np.arange(len(self))[which.numpy() if isinstance(which, Tensor) else which].reshape(-1).copy()
+            )
+        except IndexError as error:
+            raise InputError(f"The log has {len(self):,} episodes: {error}") from None
+        if not len(chosen):
             raise InputError(f"That selects none of the {len(self):,} episodes.")
-        masks = dict.fromkeys(_OF_STEPS, chosen.repeat_interleave(self.length)) | dict.fromkeys(_OF_EPISODES, chosen)
-        return dataclasses.replace(
-            self, **{name: getattr(self, name)[mask] for name, mask in masks.items() if getattr(self, name) is not None}
-        )
+        length = self.length[chosen]
+        shift = (ragged.first_steps(self.length)[chosen] - ragged.first_steps(length)).repeat_interleave(length)
+        places = dict.fromkeys(_OF_STEPS, shift + torch.arange(len(shift))) | dict.fromkeys(_OF_EPISODES, chosen)
+        tables_held = {name: table for name in places if (table := getattr(self, name)) is not None}
+        return dataclasses.replace(self, **{name: table[places[name]] for name, table in tables_held.items()})
 
     @property
     def steps(self) -> int:

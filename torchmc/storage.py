@@ -26,7 +26,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
         temporary.replace(path)
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose another folder."
+            f"Cannot write {path}: {error.strerror or error}. Choose a folder that exists and has room."
         ) from None
     finally:
         if temporary.exists():

@@ -141,3 +141,15 @@ def test_the_page_stands_alone_in_a_browser(hostile_report, tmp_path):
     dom = subprocess.run([CHROMIUM, *flags, page.as_uri()], capture_output=True, text=True, timeout=120).stdout
     assert dom.count('src="data:image/png') == dom.count("src=") == 3
     assert "<td>&lt;b&gt;$x^$.csv</td>" in dom and "<b>" not in dom
+
+
+def test_a_run_whose_policy_has_no_value_is_still_reported(run):
+    run("train", "env=gridworld", "episodes=100", OUT)
+    assert None in result_in("out")["greedy_value"]
+    assert "may never end" in Path(run("report", "out").strip()).read_text("utf-8")
+
+
+def test_runs_that_two_jobs_share_are_counted_once(run):
+    run("train", "-m", "seed=0,1", "runs=1,2", "episodes=100", "hydra.sweep.dir=out")
+    run("report", "out")
+    assert [row["runs"] for row in rows_of("out/report/table.csv")] == ["4"]

@@ -286,3 +286,35 @@ def test_a_policy_is_learnt_from_a_log_and_scored_on_the_rest(method):
 def test_an_action_without_data_is_never_recommended():
     log = log_of([("a", 0, -5), ("b", 1, -5)], [("c", 0, -1)])[:1]
     assert mc.control(log, gamma=1, hold_out=0).policy.tolist() == [[[1, 0], [0, 1], [0, 0]]]
+
+
+@pytest.mark.parametrize("logged", [0.4, 0.05])
+def test_probabilities_that_the_weights_refute_get_no_interval(logged):
+    log = log_of(*[[(0, 0, 0, logged, 0.2)], [(0, 1, 1, logged, 0.8)]] * 200)
+    found = mc.estimate(log, gamma=1, returns=(0, 1))
+    assert (found.value, found.low) == (approx(0.8), None) and "Check that behavior_prob" in found.declined
+
+
+def test_a_handful_of_episodes_gets_no_interval():
+    assert (
+        "only 10 episodes"
+        in mc.estimate(mc.rollout(mc.envs.grid(), "uniform", episodes=10), "uniform", gamma=0.95).declined
+    )
+
+
+def test_a_rollout_takes_its_models_policies_and_a_file_needs_labels(tmp_path):
+    masked = small_mdp(5)
+    assert mc.estimate(mc.rollout(masked, "uniform", episodes=50), "uniform", gamma=1).ess == approx(50)
+    cards = mc.envs.blackjack()
+    log, table = mc.rollout(cards, "uniform", episodes=500), cards.policies["stick_on_20"]
+    log.write(path := tmp_path / "log.csv")
+    with pytest.raises(mc.InputError, match="which entry is whose"):
+        mc.estimate(mc.Episodes.read(path), table[: mc.Episodes.read(path).shape[0]], gamma=1)
+    labelled = mc.Policy(table, cards.states, cards.actions)
+    assert mc.estimate(path, labelled, gamma=1).value == approx(mc.estimate(log, "stick_on_20", gamma=1).value)
+
+
+def test_indices_may_repeat_and_reorder():
+    log = log_of([("a", 0, 1), ("a", 0, 2)], [("a", 0, 3)])
+    assert log[np.array([1, 0, 0])].reward.tolist() == [3, 1, 2, 1, 2]
+    assert log[::-1].length.tolist() == [1, 2]

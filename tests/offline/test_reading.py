@@ -269,3 +269,12 @@ def test_an_action_typed_two_ways_is_not_given_probability_zero(save, logged, wa
     log = save(f"state,action,reward,behavior_prob,done\nx,up,1,0.5,1\ny,{logged},1,0.5,1\n")
     with pytest.raises(mc.InputError, match="Spell them alike"):
         mc.estimate(log, save(f"state,action\nx,up\ny,{wanted}\n", "policy.csv"), gamma=1)
+
+
+def test_frames_with_bins_and_time_spans_and_old_gyms_flag(save):
+    frame = pd.read_csv(save(LOG_L))
+    assert_is_log_l(
+        frame.assign(state=pd.cut((frame.state == "y") * 10 + 1, [0, 5, 20]), step=pd.to_timedelta(frame.step, "h"))
+    )
+    log = mc.Episodes.read(save("state,action,reward,done,TimeLimit.truncated\n0,0,1,1,1\n0,0,1,1,0\n"))
+    assert log.cut.tolist() == [True, False]

@@ -106,10 +106,10 @@ def plain_errors() -> Iterator[None]:
     except (InputError, HydraException, OmegaConfBaseException, OSError, MemoryError) as error:
         if _DEBUGGING:
             raise
-        sys.exit(f"Error: {_explain(error)}")
+        sys.exit(f"Error: {explain(error)}")
 
 
-def _explain(error: BaseException) -> str:
+def explain(error: BaseException) -> str:
     text = str(error).partition("Config search path")[0].strip()
     if isinstance(error, MemoryError):
         return f"There is not enough memory. Use fewer runs, or a smaller model or log. {text}"

@@ -59,6 +59,8 @@ def curves(study: str | Path | Study, name: str | None = None) -> Figure:
         axes.axhline(study.optimum, color=GREY, linestyle="--", label="optimum")
     if name == "estimate" and first["target_value"] is not None and len(variants) == 1:
         axes.axhline(first["target_value"], color=GREY, linestyle="--", label="exact")
+    points = [x for variant in variants[:_MOST_CURVES] for x in variant.curve(name)[0]]
+    axes.set_xlim(min(points) / 1.2, max(points) * 1.2)  # a curve may have no number to scale by
     shown = f"The best {_MOST_CURVES} of {len(variants)}" if len(variants) > _MOST_CURVES else ""
     axes.set(xscale="log", xlabel=first["curves"]["axis"].capitalize(), ylabel=_AXES.get(name, name), title=shown)
     figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)

@@ -80,12 +80,14 @@ def _run_page(study: Study, result: dict[str, Any]) -> Page:
 
 
 def _sweep_page(study: Study) -> Page:
+    if study.finished and not study.variants:
+        raise InputError(f"Only training runs are compared. Report on one job's folder, such as {study.folder / '0'}.")
     if not study.variants:
         raise InputError(
             f"{study.folder} holds no finished run. If one was stopped: python -m torchmc.train resume={study.folder}"
         )
     best = study.variants[0]
-    page = Page(f"Sweep of {sum(len(variant.results) for variant in study.variants):,} jobs", study.table())
+    page = Page(f"Sweep of {study.finished:,} jobs", study.table())
     page.facts = {"Best": f"{best.label}: {summaries.number(best.score.mean)}"}
     if study.optimum is not None:
         page.facts["Optimum"] = summaries.number(study.optimum)

@@ -45,7 +45,7 @@ class Study:
     folder: Path
     variants: list[Variant]  # best first
     failures: list[tuple[str, str]]  # the job, and what went wrong
-    others: int = 0  # finished jobs that have no score, such as experiments
+    finished: int  # jobs, also those with no score, such as experiments
 
     @classmethod
     def read(cls, folder: str | Path) -> "Study":
@@ -57,12 +57,13 @@ class Study:
         swept = [
             key
             for key in dict.fromkeys(k for g in given for k in g)
-            if key != "seed" and len({g.get(key) for g in given}) > 1
+            if key not in ("seed", "runs") and len({g.get(key) for g in given}) > 1
         ]
-        pooled = defaultdict(list)
-        for result, settings in zip(results, given):
-            pooled[tuple(settings.get(key, "default") for key in swept)].append(result)
-        variants = [Variant(dict(zip(swept, values)), same) for values, same in pooled.items()]
+        pooled: dict[tuple, dict[int, dict]] = defaultdict(dict)
+        # Jobs with one seed share their runs, so only the one with the most is counted.
+        for result, settings in sorted(zip(results, given), key=lambda job: job[0]["curves"]["runs"]):
+            pooled[tuple(settings.get(key, "default") for key in swept)][result["config"]["seed"]] = result
+        variants = [Variant(dict(zip(swept, values)), list(same.values())) for values, same in pooled.items()]
         variants.sort(
             key=lambda v: (
                 v.metric,
@@ -78,7 +79,7 @@ class Study:
                 failures.append(
                     (f"{job.name} ({' '.join(note['overrides'])})", note.get("error", "It has not finished."))
                 )
-        return cls(folder, variants, failures, len(done) - len(results))
+        return cls(folder, variants, failures, len(done))
 
     @property
     def swept(self) -> list[str]:

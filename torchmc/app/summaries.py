@@ -116,7 +116,7 @@ def _over_runs(values: np.ndarray, what: str) -> str:
 
 
 def sweep(study: Study) -> str:
-    done = sum(len(variant.results) for variant in study.variants) + study.others
+    done = study.finished
     parts = [f"{done:,} job{'s' * (done != 1)} finished, {len(study.failures):,} failed."]
     if study.variants:
         parts[0] += " Best first, with the 95% interval of the mean over runs:"

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
@@ -111,7 +112,10 @@ def _jobs(loader: Any, config: DictConfig, arguments: list[str]) -> list[Job]:
     for number, settings in enumerate(itertools.product(*axes.values())):
         overrides, shape = [setting.text for setting in settings], tuple(s.text for s in settings if s.number is None)
         if shape not in composed:
-            composed[shape] = loader.load_sweep_config(config, overrides)
+            try:
+                composed[shape] = loader.load_sweep_config(config, overrides)
+            except HydraException as error:
+                raise InputError(f"In the job {' '.join(overrides)}: {command.explain(error)}") from None
         own = composed[shape]
         for key, setting in zip(axes, settings):
             if setting.number is not None:
@@ -120,6 +124,8 @@ def _jobs(loader: Any, config: DictConfig, arguments: list[str]) -> list[Job]:
             own.hydra.job.num = own.hydra.job.id = number
             own.hydra.job.override_dirname = ",".join(sorted(overrides))
         jobs.append(Job(command.plain(own), overrides, root / str(own.hydra.sweep.subdir), owner))
+    if len({job.folder for job in jobs}) < len(jobs):
+        raise InputError("hydra.sweep.subdir gives two jobs the same folder. Make it depend on every swept key.")
     return jobs
 
 

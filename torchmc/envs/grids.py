@@ -41,7 +41,7 @@ def grid(
     if (wall & goal).any() or not start.any():
         raise InputError("No cell can be both a wall and a goal, and at least one must be neither.")
 
-    state = np.arange(rows * columns)[:, None, None]
+    state: Any = np.arange(rows * columns)[:, None, None]
     cell = np.stack(np.divmod(state, columns), -1)
     moved: Any = np.clip(cell + _MOVES[(np.arange(4)[:, None] + [0, 1, 3]) % 4], 0, [rows - 1, columns - 1]) @ [
         columns,

@@ -125,9 +125,9 @@ def _ratios(mdp: MDP, target: Tensor, behavior: Tensor, played: Played, from_pai
 
 
 def _starts(mdp: MDP, states: Sequence | None, pairs: Sequence | None) -> Tensor:
-    if states is not None and pairs is None and len(states):
+    if states is not None and pairs is None and np.ndim(states) == 1 and len(states):
         return torch.tensor([_place(state, mdp.states, "state") for state in states])
-    if pairs is None or states is not None or not len(pairs):
+    if pairs is None or states is not None or np.shape(pairs)[1:] != (2,):
         raise InputError("Give either states=[...] or pairs=[(state, action), ...].")
     places = [(_place(state, mdp.states, "state"), _place(action, mdp.actions, "action")) for state, action in pairs]
     for state, action in places:

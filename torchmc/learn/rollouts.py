@@ -48,8 +48,20 @@ def _keep(pieces: list[Played], policy: Tensor, env: MDP | Simulator) -> Episode
     in_parallel(unpack, range(len(pieces)))
     state, action, reward, prob = map(torch.from_numpy, columns)
     length, final = (np.concatenate([piece[i].cpu().numpy() for piece in pieces]) for i in (2, 3))
-    of_episodes = length, final >= 0, np.zeros(len(final), bool), np.maximum(final, ~final)
-    return Episodes(state, action, reward, prob, None, *map(torch.from_numpy, of_episodes), env.states, env.actions)  # type: ignore[call-arg, arg-type]
+    return Episodes(
+        state=state,
+        action=action,
+        reward=reward,
+        behavior_prob=prob,
+        target_prob=None,
+        length=torch.from_numpy(length),
+        cut=torch.from_numpy(final >= 0),
+        unfinished=torch.zeros(len(final), dtype=torch.bool),
+        final_state=torch.from_numpy(np.maximum(final, ~final)),
+        states=env.states,
+        actions=env.actions,
+        env=env,
+    )
 
 
 @kernel

@@ -16,6 +16,7 @@ from torchmc.offline import cuts
 from torchmc.offline.estimate import estimate
 from torchmc.offline.logged import Weighting, check_gamma, counted_visits, samples
 from torchmc.offline.policies import behavior_on, check_log, log_ratio
+from torchmc.saved import Policy
 
 _MOST_ROUNDS = 200
 _APPLY = ("estimator", "visits", "ties", "cut", "forgetting")
@@ -53,7 +54,7 @@ def control_from_log(
     assert unseen.behavior_prob is not None
     chance = torch.where(policy.any(1)[unseen.state], policy.ravel()[unseen.pair], unseen.behavior_prob)
     scored = dataclasses.replace(unseen, target_prob=chance)
-    table = None if not policy.any(1)[unseen.state].all() else policy
+    table = None if not policy.any(1)[unseen.state].all() else Policy(policy, log.states, log.actions)
     return dataclasses.replace(
         learnt, held_out=estimate(scored, table, gamma=gamma, cut="auto" if options.cut == "bootstrap" else "terminal")
     )

@@ -68,6 +68,8 @@ def rank(
     log: Episodes | Any, targets: Mapping[str, Any], *, gamma: float | None = None, **options: Any
 ) -> dict[str, Estimate]:
     """Several targets, each with its `gain`, best first. Those that the log cannot support come last."""
+    if not isinstance(targets, Mapping):
+        raise InputError("targets must give each policy a name: {'bold': policy, ...}.")
     study = _Study(log, gamma, **options)
     found = {name: study.estimate(target, with_gain=True) for name, target in targets.items()}
     return dict(
@@ -89,7 +91,14 @@ class _Study:
         level: float = 0.95,
         cut: str = "auto",
         estimators: Sequence[str] = tuple(ESTIMATORS),
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise InputError(
+                f"{next(iter(unknown))} is not an option here: they are behavior, returns, interval, level, cut and "
+                "estimators. Options for reading a log go to Episodes.read."
+            )
+        estimators = [estimators] if isinstance(estimators, str) else estimators
         self.gamma, self.level = check_gamma(gamma), check_number("level", level, 0.5, 0.9999)
         check_choice("interval", interval, ("likelihood", "bound", "none"))
         for name in estimators:
@@ -135,7 +144,9 @@ class _Study:
             behavior_estimated=self.estimated,
             log_weights=torch.from_numpy(log_weight),
         )
-        reason = trust.reason_to_decline(found, steps.returns, has_range=self.returns is not None)
+        reason = trust.reason_to_decline(
+            found, steps.returns, has_range=self.returns is not None, too_heavy=likelihood.too_heavy
+        )
         if reason or self.interval == "none":
             return replace(found, declined=reason)
         low, high = likelihood.bound(self.level) if self.interval == "bound" else likelihood.interval(self.level)

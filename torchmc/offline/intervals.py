@@ -24,7 +24,10 @@ class Likelihood:
         self._chance = 1 / (len(self.w) * tilted)
         share = np.exp(log_weight - log_weight.max()) if self.w.any() or np.isfinite(log_weight.max()) else self.w + 1
         earned, missed = self._chance * self.w, max(0.0, 1 - self._chance @ self.w)
-        self._best = float((earned @ self.g + missed * (share @ self.g) / share.sum()).clip(0, 1))
+        weighted = share @ self.g / share.sum()
+        # Whether the log refutes E[w] = 1. Chance seldom takes the peak past 8, nor rounding the mean past 1.01.
+        self.too_heavy = bool(self.peak > 8 and self.w.mean() > 1.01)
+        self._best = float(np.clip(weighted if self.too_heavy else earned @ self.g + missed * weighted, 0, 1))
 
     @property
     def value(self) -> float:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from torchmc import policies
 from torchmc.arrays import SUM_TOLERANCE, as_floats
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError
@@ -77,9 +78,16 @@ def log_ratio(target: np.ndarray, behavior: np.ndarray) -> np.ndarray:
 
 def table_on(log: Episodes, policy: Any, name: str) -> np.ndarray:
     """[S, A]. A row sums to less than 1 if the policy has actions that the log has not."""
-    if isinstance(policy, str) and policy == "uniform":
+    labelled = (
+        isinstance(policy, dict | Policy)
+        or hasattr(policy, "columns")
+        or (isinstance(policy, str | Path) and Path(policy).exists())
+    )
+    if log.env is not None and not labelled:
+        policy = Policy(policies.as_table(policy, log.env, name), log.states, log.actions)
+    elif isinstance(policy, str) and policy == "uniform":
         return np.full(log.shape, 1 / log.shape[1])
-    if isinstance(policy, str | Path | dict | Policy) or hasattr(policy, "columns"):
+    elif labelled or isinstance(policy, str | Path):
         policy = Policy.of(policy)
     else:
         policy = _from_array(log, as_floats(name, policy), name)
@@ -99,7 +107,7 @@ def table_on(log: Episodes, policy: Any, name: str) -> np.ndarray:
 
 
 def _from_array(log: Episodes, table: torch.Tensor, name: str) -> Policy:
-    """Labels that are whole numbers index the array. Otherwise it follows the order of the log's own labels."""
+    """Labels that are whole numbers index the array. Text has no order, so along it the array may not vary."""
     table = table[0] if table.ndim == 3 and len(table) == 1 else table
 
     def axis(labels: Labels, size: int) -> Labels | None:
@@ -113,4 +121,10 @@ def _from_array(log: Episodes, table: torch.Tensor, name: str) -> Policy:
             f"The {name} has shape {list(table.shape)}, but must be [S, A] for the log's states "
             f"({log.states[0]} to {log.states[-1]}) and actions ({log.actions[0]} to {log.actions[-1]})."
         )
+    for along, labels in enumerate((states, actions)):
+        if isinstance(labels, tuple) and table.diff(dim=along).any():
+            raise InputError(
+                f"The log has labels such as {labels[0]}, and a bare array does not say which entry is whose. "
+                "Give the labels too: mc.Policy(array, states, actions)."
+            )
     return Policy(table, states, actions)

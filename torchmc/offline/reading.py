@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from torchmc import tables
+from torchmc.arrays import as_array
 from torchmc.episodes import Episodes
 from torchmc.errors import EstimateWarning, InputError, check_choice
 from torchmc.labels import compact
@@ -56,7 +57,7 @@ def flatten(columns: dict[str, Any], length: Any) -> dict[str, np.ndarray]:
     length = length.astype(np.int64)
     episode, step = np.nonzero(np.arange(length.max()) < length[:, None])
     for name, values in columns.items():
-        array = np.asarray(values)
+        array = as_array(values)
         array = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
         if name in ("done", "terminated", "truncated") and array.shape == length.shape:
             flat[name] = array[episode] * (step == length[episode] - 1)

@@ -10,14 +10,15 @@ if TYPE_CHECKING:
 # Calibrated on the settings of benchmarks/coverage.py.
 _LEAST_ESS = 2
 _LEAST_MEAN_WEIGHT = 0.1
-_MOST_MEAN_WEIGHT = 100  # true weights have mean 1, so they pass this in under 1% of logs
+_LEAST_EPISODES = 30  # fewer say too little of the range of returns: with 10, one interval in six is wrong
 _REMEDY = "Log more episodes under a policy closer to the target, or give the range of returns: returns=[least,most]."
 
 
-def reason_to_decline(found: "Estimate", returns: np.ndarray, *, has_range: bool) -> str | None:
-    if found.mean_weight is None or found.mean_weight > _MOST_MEAN_WEIGHT:
+def reason_to_decline(found: "Estimate", returns: np.ndarray, *, has_range: bool, too_heavy: bool) -> str | None:
+    if too_heavy:
         return (
-            "The weights should average 1, and are far larger. Check that behavior_prob is the probability with "
+            "The weights should average 1, and are too large for that to be chance. Check that "
+            "behavior_prob is the probability with "
             "which each logged action was taken."
         )
     if has_range:
@@ -28,7 +29,9 @@ def reason_to_decline(found: "Estimate", returns: np.ndarray, *, has_range: bool
         return f"Every episode has the same return, so the log shows nothing of how returns can vary. {_REMEDY}"
     if found.ess < _LEAST_ESS:
         return f"The weights have collapsed: the effective sample size is {found.ess:.2f}. {_REMEDY}"
-    if found.mean_weight < _LEAST_MEAN_WEIGHT:
+    if found.episodes < _LEAST_EPISODES:
+        return f"There are only {found.episodes} episodes, too few to show how returns can vary. {_REMEDY}"
+    if found.mean_weight is not None and found.mean_weight < _LEAST_MEAN_WEIGHT:
         return (
             f"The weights average {found.mean_weight:.2g}, not 1: the log has missed most of what the "
             f"target does. {_REMEDY}"
@@ -43,7 +46,7 @@ def notes(found: "Estimate") -> list[str]:
     elif found.ess < 30 or (found.mean_weight or 0) < 0.7:
         said.append(
             f"Rough: the log is worth about {found.ess:,.0f} episodes of the target. Go by the interval, and not by "
-            "the estimators' standard errors, which are too small when weights are this uneven."
+            "the estimators' standard errors, which are too small when so few episodes count."
         )
     else:
         said.append(f"Go by the interval: the log is worth about {found.ess:,.0f} episodes of the target.")

@@ -24,8 +24,8 @@ SYNONYMS = {
     "target_prob": "target_probability pi_e evaluation_prob",
     "next_state": "next_states next_obs next_observation new_obs s_next",
     "done": "dones is_done",
-    "terminated": "terminal terminals termination terminations is_terminal",
-    "truncated": "timeout timeouts truncation truncations",
+    "terminated": "is_terminated terminal terminals termination terminations is_terminal",
+    "truncated": "is_truncated timeout timeouts truncation truncations time_limit_truncated",
     "prob": "probability p",
     "start": "start_prob",
 }
@@ -50,6 +50,8 @@ class Dialect:
     def check(self, roles: Sequence[str]) -> None:
         check_choice("encoding", self.encoding, _ENCODINGS)
         check_choice("decimal", self.decimal or ".", (".", ","))
+        if not isinstance(self.columns, Mapping):
+            raise InputError("columns must map roles to the table's own names: {'reward': 'gain'}.")
         for role in self.columns:
             check_choice("A key of columns", role, roles)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from torchmc.arrays import as_array
 from torchmc.errors import InputError
 from torchmc.tables import cells, header
 from torchmc.tables.cells import Coded, literal
@@ -106,7 +107,7 @@ class Table:
     def _open_frame(self, frame: Any) -> list[str]:
         if isinstance(frame, Mapping):
             names = [str(name) for name in frame]
-            columns = {f"c{i}": np.asarray(values) for i, values in enumerate(frame.values())}
+            columns = {f"c{i}": as_array(values) for i, values in enumerate(frame.values())}
             if len({column.shape for column in columns.values()}) != 1 or columns["c0"].ndim != 1:
                 shapes = ", ".join(f"{name} {list(column.shape)}" for name, column in zip(names, columns.values()))
                 raise InputError(f"Columns must be flat and equally long, but are: {shapes}.")
@@ -116,6 +117,16 @@ class Table:
             }
         elif hasattr(frame, "columns"):
             names = [str(name) for name in frame.columns]
+            if hasattr(frame, "select_dtypes"):  # pandas has kinds of column that DuckDB has not, such as pd.cut's
+                frame = frame.set_axis([f"c{i}" for i in range(len(names))], axis=1)
+                spans = {name: column.dt.total_seconds() for name, column in frame.items() if column.dtype.kind == "m"}
+                frame = frame.astype(
+                    {
+                        name: "string"
+                        for name, kind in frame.dtypes.items()
+                        if kind.kind == "O" and kind.name != "object"
+                    }
+                ).assign(**spans)
         else:
             raise InputError(f"Expected a path, a data frame or a mapping of columns, but got {type(frame).__name__}.")
         self._database.register("frame", frame)
