@@ -9,7 +9,7 @@ from torchmc.errors import InputError, check_count, check_number
 from torchmc.layout import BLANK, WALL, Layout
 from torchmc.mdp import MDP, check_size
 
-_MOVES = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
+_MOVES: Any = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 
 
 def grid(
@@ -41,13 +41,11 @@ def grid(
     if (wall & goal).any() or not start.any():
         raise InputError("No cell can be both a wall and a goal, and at least one must be neither.")
 
-    state: Any = np.arange(rows * columns)[:, None, None]
+    state = np.arange(rows * columns)[:, None, None]
     cell = np.stack(np.divmod(state, columns), -1)
-    moved: Any = np.clip(cell + _MOVES[(np.arange(4)[:, None] + [0, 1, 3]) % 4], 0, [rows - 1, columns - 1]) @ [
-        columns,
-        1,
-    ]
-    landed: Any = np.where(wall[moved] | ~start[state], state, moved)
+    taken = _MOVES[(np.arange(4)[:, None] + [0, 1, 3]) % 4]  # [A, K, 2]: straight on, then to each side
+    moved = np.clip(cell + taken, 0, [rows - 1, columns - 1]) @ [columns, 1]
+    landed = np.where(wall[moved] | ~start[state], state, moved)
     reward = np.where(goal[landed], check_number("goal_reward", goal_reward), check_number("step_reward", step_reward))
     marks = np.where(wall, WALL, np.where(goal, "G", BLANK)).reshape(rows, columns)
     return MDP(

@@ -56,9 +56,14 @@ class Options:
             raise InputError(f"epsilon has no effect on a {self.kind} behavior. Use behavior=epsilon_greedy.")
         if self.kind == "fixed" and self.target == "behavior":
             raise InputError("A fixed behavior cannot be its own target, since it never improves. Set target=greedy.")
-        explores = self.kind != "greedy" and (self.epsilon_floor if self.epsilon is None else self.epsilon) > 0
+        floor = self.epsilon_floor if self.temperature is None else 0  # a plain softmax can round to 0
+        explores = self.kind == "fixed" or (
+            self.kind != "greedy" and (floor if self.epsilon is None else self.epsilon) > 0
+        )
         if self.target in ("epsilon_greedy", "boltzmann") and not explores:
-            raise InputError("A soft target takes actions that this behavior never does. Give it an epsilon above 0.")
+            raise InputError(
+                "A soft target takes actions that this behavior never does, or too seldom. Give it an epsilon above 0."
+            )
 
     @property
     def kind(self) -> str:

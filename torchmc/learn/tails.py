@@ -15,6 +15,7 @@ from torchmc.learn.sums import Source, Sums, reach
 _PILOT_EPISODES = 256
 _PILOT_PAIRS = 2**16  # on a larger table any pass is dear, so the first is the full one
 _LIGHT_SHARE = 0.2
+_NOTICEABLE = 0.005  # a share of the weight
 _MOST_PASSES = 60
 _MEMORY = 20  # passes that the extrapolation looks back over
 
@@ -55,13 +56,9 @@ class Tails:
             self.tail[rows], learnt_on[rows] = v[rows], wanted[rows]
             self._learn(rows, least[rows], wanted[rows], share[rows], scale[rows])
             sums, size = self._pass(everyone, self.episodes), self.episodes
-        if sums.cut_at.any():
-            blind = (
-                (sums.cut_at * (sums.v.weight == 0)).sum(1) * reach(self.source) / sums.steps
-                if share.max() > 0.005
-                else 0
-            )
-            self.doubtful |= bool(np.any(blind > 0.005) or (share > 0.5).any())
+        if share.max() > _NOTICEABLE:
+            blind = (sums.cut_at * (sums.v.weight == 0)).sum(1) * reach(self.source) / sums.steps
+            self.doubtful |= bool(blind.max() > _NOTICEABLE or share.max() > 0.5)
         return sums
 
     def _pass(self, rows: np.ndarray, size: np.ndarray) -> Sums:
@@ -88,9 +85,7 @@ class Tails:
         """Light tails settle on a few episodes and climb to `wanted`: one pass on each rung damps the noise of the
         rung below by more than it adds. Heavy ones must settle on all that are wanted."""
         shrink = np.minimum((3 * share) ** 2, 0.5)
-        rungs = np.where(share < _LIGHT_SHARE, np.ceil(np.log(wanted / least) / -np.log(shrink) - 0.2), 0).astype(
-            np.int64
-        )
+        rungs = np.ceil(np.log(wanted / least) / -np.log(shrink) - 0.2).astype(np.int64) * (share < _LIGHT_SHARE)
         self._settle(rows, np.where(rungs > 0, least, wanted), share, scale)
         for rung in range(rungs.max(initial=0) - 1, -1, -1):
             size, climbing = (wanted * shrink**rung).astype(np.int64), rungs > rung

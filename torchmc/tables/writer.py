@@ -8,7 +8,7 @@ import numpy as np
 
 from torchmc.storage import replacing
 from torchmc.tables.cells import Coded, literal, spreadsheet_text
-from torchmc.tables.reader import connect
+from torchmc.tables.sources import connect
 
 _FORMATS = {".parquet": "FORMAT parquet", ".jsonl": "FORMAT json", ".tsv": "FORMAT csv, DELIMITER '\t'"}
 
