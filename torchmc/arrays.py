@@ -42,8 +42,3 @@ def first_true(mask: Tensor) -> list[int] | None:
     """The index of the first True, if there is one."""
     flat = mask.cpu().numpy()
     return [int(i) for i in np.unravel_index(flat.argmax(), flat.shape)] if flat.any() else None
-
-
-def quotient(total: Tensor, weight: Tensor) -> Tensor:
-    """total / weight, and NaN where there is no weight."""
-    return torch.where(weight > 0, total / weight, torch.nan)

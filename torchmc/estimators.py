@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 from torchmc.errors import check_choice
 
-_NO_CLIP = 1e300
+NO_CLIP = 1e300
 
 
 class Estimator(NamedTuple):
     d0: float
     d1: float
     weighted: bool
-    clip: float = _NO_CLIP
+    clip: float = NO_CLIP
     bootstraps: bool = False
 
 

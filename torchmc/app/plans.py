@@ -8,6 +8,7 @@ from typing import Any
 from torchmc import storage
 from torchmc.app import folders, presets
 from torchmc.app.command import Job, key_of
+from torchmc.engines.sampler import check_seed
 from torchmc.errors import InputError, check_choice, check_count, check_number
 from torchmc.learn.control import DEFAULT_EPISODES
 from torchmc.learn.options import MOST_RUNS, PER_RUN, PRESETS
@@ -51,7 +52,7 @@ def make_plan(job: Job) -> Plan:
     config, options = job.config, dict(job.config["algo"])
     name = options.pop("name", None)
     check_choice("algo.name", name, [*PRESETS, "predict", *presets.PLANNERS])
-    check_count("seed", config["seed"], 0, 2**63 - 2)
+    check_seed(config["seed"])
     check_count("curve_points", config["curve_points"], high=10_000)
     check_number("checkpoint_seconds", config["checkpoint_seconds"], 0)
     env = presets.make_env(config)

@@ -13,6 +13,7 @@ import numpy as np
 from torchmc import rules
 from torchmc.compiled import BLOCK, after, count_below, exp, index, inline, pasted, prefetch
 from torchmc.engines.records import COUNT, EACH_EPISODE, EACH_ROUND, TOTAL, WEIGHT
+from torchmc.estimators import NO_CLIP
 
 MOST_LANES = 128
 MASK_BITS = 64  # first visits are kept as one bit a lane
@@ -225,4 +226,4 @@ def walk_back(
 
 @inline
 def is_plain(estimator: Any) -> bool:
-    return estimator.clip >= 1e300 and not estimator.bootstraps
+    return estimator.clip >= NO_CLIP and not estimator.bootstraps

@@ -1,9 +1,9 @@
 """Alias tables, so that a draw costs the same for 3 outcomes or 300.
 
 Each pair owns one cell for each of its possible outcomes, or, where that wastes little, as many as the widest pair has.
- A cell is two halves of 16 bytes, and a half is
-(threshold int32, next state int32, reward float64), so one cache line settles a step. A draw picks a cell, and then
-its second half if the rest of the draw is above the first half's threshold. A terminating outcome holds ~state.
+A cell is two halves of 16 bytes, and a half is (threshold int32, next state int32, reward float64), so one cache line
+settles a step. A draw picks a cell, and then its second half if the rest of the draw is above the first half's
+threshold. A terminating outcome holds ~state.
 """
 
 from typing import Any
@@ -20,9 +20,13 @@ from torchmc.mdp import MDP
 from torchmc.policies import Spaces, uniform
 
 
+def check_seed(seed: int) -> int:
+    return check_count("seed", seed, 0, 2**63 - 2)
+
+
 def run_keys(seed: int, runs: int) -> Tensor:
     keys = np.empty(runs, np.int64)
-    _fill_keys(check_count("seed", seed, 0, 2**63 - 2), keys)
+    _fill_keys(check_seed(seed), keys)
     return torch.from_numpy(keys)
 
 
@@ -125,18 +129,12 @@ def _fill_cells(
         for i in range(count):
             while k < prob.shape[1] and prob[row, k] == 0:
                 k += 1
-            # A cell beyond the possible outcomes has no mass of its own, and will be given away whole.
-            last, mass[i], k = (
-                k if k < prob.shape[1] else last,
-                prob[row, k] * count if k < prob.shape[1] else 0.0,
-                k + 1,
-            )
+            mass[i] = 0.0  # a cell beyond the possible outcomes has none of its own, and will be given away whole
+            if k < prob.shape[1]:
+                last, mass[i], k = k, prob[row, k] * count, k + 1
             for half in range(2 * (first + i), 2 * (first + i) + 2):
-                cells[4 * half], cells[4 * half + 1], rewards[2 * half + 1] = (
-                    0x7FFFFFFF,
-                    code[row, last],
-                    reward[row, last],
-                )
+                cells[4 * half], cells[4 * half + 1] = 0x7FFFFFFF, code[row, last]
+                rewards[2 * half + 1] = reward[row, last]
             if mass[i] < 1:
                 stack[light], light = i, light + 1
             else:

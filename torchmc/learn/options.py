@@ -6,6 +6,7 @@ from typing import Any
 
 from torchmc.errors import InputError, check_choice, check_count, check_number, suggestion
 from torchmc.estimators import ESTIMATORS
+from torchmc.policies import TIES
 
 CUTS = ("bootstrap", "terminal")
 VISITS = ("every", "first")
@@ -42,7 +43,7 @@ class Options:
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_choice("visits", self.visits, VISITS)
         check_choice("update", self.update, ("forgetting", "blend", "mean"))
-        check_choice("ties", self.ties, ("share", "lowest"))
+        check_choice("ties", self.ties, TIES)
         check_choice("starts", self.starts, ("environment", "exploring", "one_pair"))
         check_choice("cut", self.cut, CUTS)
         self.round_size = check_count("round_size", self.round_size, high=2**30)

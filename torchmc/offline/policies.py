@@ -10,7 +10,7 @@ from torchmc import policies
 from torchmc.arrays import SUM_TOLERANCE, as_floats
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError
-from torchmc.labels import Labels, listed
+from torchmc.labels import Labels, listed, positions
 from torchmc.saved import Policy
 
 MOST_PAIRS = 100_000_000
@@ -92,7 +92,7 @@ def table_on(log: Episodes, policy: Any, name: str) -> np.ndarray:
     else:
         policy = _from_array(log, as_floats(name, policy), name)
     table, decided = policy.on(log.states, log.actions).numpy(), np.bincount(log.state, minlength=log.shape[0]) > 0
-    total = Policy(policy.prob.sum(1, keepdim=True), policy.states, range(1)).on(log.states, range(1)).numpy()[:, 0]
+    total = np.append(policy.prob.sum(1), 0.0)[positions(log.states, policy.states)]  # 0 for a state that it lacks
     if len(missing := np.flatnonzero(decided & (total == 0))):
         raise InputError(
             f"The {name} policy says nothing about the log's states "
