@@ -63,7 +63,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'torchmc' has no attribute {name!r}")
     if name in _HOMES:
-        return getattr(import_module(f"torchmc.{_HOMES[name]}"), name)
+        return globals().setdefault(name, getattr(import_module(f"torchmc.{_HOMES[name]}"), name))
     return import_module("torchmc.app.plots" if name == "plots" else f"torchmc.{name}")
 
 

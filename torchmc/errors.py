@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
+_REAL = int, float, numbers.Real  # the last covers the others, but is slow to test
+
 
 class InputError(ValueError):
     """Something the user can put right. Commands print its message and no traceback."""
@@ -25,11 +27,15 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(f"{name} is {value!r}, but must be one of {', '.join(choices)}.{suggestion(value, choices)}")
 
 
+def _is_finite(value: Any) -> bool:
+    return value.bit_length() < 1000 if isinstance(value, int) else math.isfinite(value)
+
+
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number in [low, high]."""
-    if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, _REAL) or not _is_finite(value):
         raise InputError(f"{name} is {value!r}, but must be a finite number.")
-    if not low <= float(value) <= high:
+    if not low <= value <= high:
         span = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"
         raise InputError(f"{name} is {value}, but must be {span}.")
     return float(value)
@@ -37,6 +43,8 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
 
 def check_count(name: str, value: Any, low: int = 1, high: int = 2**53) -> int:
     """A whole number in [low, high]; 1e6 counts as one."""
+    if type(value) is int and low <= value <= high:
+        return value
     if not check_number(name, value, low).is_integer():
         raise InputError(f"{name} is {value}, but must be a whole number.")
     if value > high:

@@ -117,7 +117,7 @@ class Simulator:
     def choose(self, engine: str, device: str) -> engines.Choice:
         check_choice("engine (for a simulator)", engine, ("auto", "torch"))
         check_choice("device (for a simulator)", str(device), ("auto", "cpu"))
-        return engines.Choice("torch", torch.device("cpu"))
+        return engines.Choice("torch", engines.CPU)
 
     def world(self) -> World:
         """With no tables to sample from."""

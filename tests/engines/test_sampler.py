@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import torchmc as mc
-from torchmc import rules
+from torchmc import engines, rules
 from torchmc.engines import sampler
 
-CPU = torch.device("cpu")
+CPU = engines.Choice("numba", engines.CPU)
 
 
 def lottery(prob, actions=1):
@@ -27,9 +27,9 @@ def lottery(prob, actions=1):
 def test_p3_alias_tables_give_each_outcome_its_share_of_the_draws(weights):
     prob = np.array(weights) / sum(weights)
     world = sampler.world(lottery(prob), CPU)
-    first_half = (world.cells[::8].numpy() + 1.0) / 2**31
+    first_half = (world.cells[::8] + 1.0) / 2**31
     share = np.bincount(
-        world.rewards[1::2].numpy().astype(int), np.stack([first_half, 1 - first_half], 1).ravel(), len(prob)
+        world.rewards[1::2].astype(int), np.stack([first_half, 1 - first_half], 1).ravel(), len(prob)
     )
     assert np.abs(share / len(first_half) - prob).max() < 1e-9
     assert not set(world.rewards[1::2].tolist()) & set(np.flatnonzero(prob == 0))
@@ -54,7 +54,7 @@ def test_p1_actions_and_outcomes_are_drawn_independently_with_the_recorded_proba
 
 def test_draws_are_independent_across_steps_episodes_runs_and_seeds():
     def draw(seed=0, run=0, episode=0, step=0, half=0):
-        key = rules.child(sampler.run_keys(seed, 2)[run], torch.arange(500_000) * 2 + episode)
+        key = rules.child(int(sampler.run_keys(seed, 2)[run]), torch.arange(500_000) * 2 + episode)
         return rules.draws(key, torch.tensor(step))[half] >> 26
 
     for half in 0, 1:

@@ -9,7 +9,7 @@ from torchmc.app.scoring import Scorer
 from torchmc.engines import records
 from torchmc.learn.learner import Learner, Member
 from torchmc.learn.options import preset
-from torchmc.learn.schedules import schedule
+from torchmc.learn.schedules import schedules
 
 
 def regrets(mdp, learnt):
@@ -73,11 +73,11 @@ def test_a_pair_that_a_round_does_not_visit_keeps_its_value():
 
 
 def test_schedules():
-    table = schedule(preset("boltzmann"), 0, 0, 200_000)
+    table = schedules([preset("boltzmann")], 0, 0, 200_000)[0]
     assert table[[20, 1999], records.TEMPERATURE].tolist() == [0.5, 0.1]
     assert table[[0, 20], records.EPSILON].tolist() == [1, 0.02]
-    assert schedule(preset("onpolicy", round_size=1000), 20, 20_000, 21_000)[0, records.EPSILON] == 0.5
-    assert schedule(preset("boltzmann", temperature=2), 5, 500, 600)[0, :2].tolist() == [0, 2]
+    assert schedules([preset("onpolicy", round_size=1000)], 20, 20_000, 21_000)[0, 0, records.EPSILON] == 0.5
+    assert schedules([preset("boltzmann", temperature=2)], 5, 500, 600)[0, 0, :2].tolist() == [0, 2]
 
 
 def test_boltzmann_does_not_depend_on_the_scale_of_the_rewards():

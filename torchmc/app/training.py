@@ -5,16 +5,18 @@ import time
 from typing import Any
 
 import numpy as np
+import torch
 
 from torchmc import storage
 from torchmc.app import folders, interruptions, outputs, plans
 from torchmc.app.curves import Curves
 from torchmc.app.plans import Plan
 from torchmc.app.scoring import Scorer, played_value
+from torchmc.engines import on_host
 from torchmc.engines import records as at
 from torchmc.learn.learner import Control, Learner, Member
 from torchmc.learn.options import preset
-from torchmc.learn.schedules import schedule
+from torchmc.learn.schedules import schedules
 from torchmc.mdp import MDP
 from torchmc.simulator import Simulator
 
@@ -46,7 +48,7 @@ class Training:
                 self.curves[i], self.seconds[i] = Curves(**saved["curves"]), saved["seconds"]
                 self.totals_at_point[share] = saved["totals_at_point"]
                 for name in _STATE:
-                    getattr(self.learner.runs, name)[share] = saved[name]
+                    getattr(self.learner.runs, name)[share] = self.learner.choice.put(saved[name].numpy())
 
     def run(self) -> list[dict[str, Any]]:
         learner, points = self.learner, self._points()
@@ -91,7 +93,7 @@ class Training:
 
     def _add_point(self, i: int, points: int) -> None:
         learner, curves, share = self.learner, self.curves[i], self.learner.shares[i]
-        result, totals = learner.result(i), learner.runs.totals[share].cpu().numpy()
+        result, totals = learner.result(i), on_host(learner.runs.totals[share])
         since, played = (totals - self.totals_at_point[share]).T, learner.episodes - max(curves.x, default=0)
         self.totals_at_point[share] = totals
         values = {"greedy_value": self._score(i, result, self.episodes // (8 * points))["greedy_value"]}
@@ -107,7 +109,7 @@ class Training:
         """Epsilon, and the temperature if there is one, in the round that ends after this many episodes."""
         options, size = self.learner.members[i].options, self.learner.method.round_size
         rounds_done = (episodes - 1) // size
-        row = schedule(options, rounds_done, rounds_done * size, episodes)[0]
+        row = schedules([options], rounds_done, rounds_done * size, episodes)[0, 0]
         return {"epsilon": row[at.EPSILON]} | (
             {"temperature": row[at.TEMPERATURE]} if options.kind == "boltzmann" else {}
         )
@@ -126,7 +128,7 @@ class Training:
     def _save(self) -> None:
         learner = self.learner
         for plan, share, curves, seconds in zip(self.plans, learner.shares, self.curves, self.seconds):
-            tables = {name: getattr(learner.runs, name)[share].to("cpu", copy=True) for name in _STATE}
+            tables = {name: torch.tensor(on_host(getattr(learner.runs, name)[share])) for name in _STATE}
             progress = {
                 "episodes": learner.episodes,
                 "rounds": learner.rounds,

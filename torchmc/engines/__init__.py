@@ -1,10 +1,12 @@
 """Three engines over one set of rules. Each is a module with `tally`, `rollout` and `learn`."""
 
 import os
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,17 +15,18 @@ from torchmc.errors import InputError, check_choice
 from torchmc.estimators import Estimator
 
 ENGINES = ("auto", "torch", "numba", "triton")
+CPU = torch.device("cpu")
 _EPISODES_TO_FILL_A_GPU = 8192
 _EPISODES_TO_REPAY_A_GPU = 2**20  # starting CUDA takes a second or so
 
 
 class Engine(Protocol):
     def tally(
-        self, world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: Tensor | None, first: bool, /
+        self, world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: Any, first_visit: bool, /
     ) -> Tally:
         """Play a batch and sum its samples. `tail` [rows, S] values a cut episode's last state; None makes it 0."""
 
-    def rollout(self, world: World, limits: Tensor, key: int, begin: int, end: int, /) -> list[Played]:
+    def rollout(self, world: World, limits: Any, key: int, begin: int, end: int, /) -> list[Played]:
         """Play episodes [begin, end) of one run and keep them, in pieces."""
 
     def learn(self, world: World, method: Method, rounds: Rounds, runs: Runs, /) -> None:
@@ -36,25 +39,38 @@ class Choice(NamedTuple):
 
     @property
     def engine(self) -> Engine:
-        return import_module(f"torchmc.engines.{self.name}_engine")  # type: ignore[return-value]
+        return _engine(self.name)
+
+    def put(self, array: np.ndarray) -> Any:
+        """An array as the engine takes it: as it is for Numba, else as a tensor on the device."""
+        return array if self.name == "numba" else torch.from_numpy(array).to(self.device)
+
+
+def on_host(table: np.ndarray | Tensor) -> np.ndarray:
+    """The reverse of `Choice.put`. It may share the table's memory."""
+    return table if isinstance(table, np.ndarray) else table.cpu().numpy()
+
+
+@cache
+def _engine(name: str) -> Any:
+    return import_module(f"torchmc.engines.{name}_engine")
 
 
 def choose(engine: str, device: str | torch.device, *, at_once: int, episodes: int) -> Choice:
     """Settle "auto". `at_once` is how many of the `episodes` can be played side by side."""
     check_choice("engine", engine, ENGINES)
-    interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-    has_triton = engine in ("auto", "triton") and device != "cpu" and torch.cuda.is_available() and find_spec("triton")
     if device == "auto":
         wide = at_once >= _EPISODES_TO_FILL_A_GPU and episodes >= _EPISODES_TO_REPAY_A_GPU
-        device = "cuda" if has_triton and (wide or engine == "triton") else "cpu"
+        wanted = engine == "triton" or (engine == "auto" and wide)
+        device = "cuda" if wanted and torch.cuda.is_available() and find_spec("triton") else "cpu"
     place = _device(device)
     if engine == "auto":
-        engine = "numba" if place.type == "cpu" else "triton" if has_triton else "torch"
+        engine = "numba" if place.type == "cpu" else "triton" if find_spec("triton") else "torch"
     if engine == "numba" and place.type != "cpu":
         raise InputError("engine=numba runs on the CPU. Use device=cpu, or engine=auto.")
     if engine == "triton" and not find_spec("triton"):
         raise InputError("engine=triton needs Triton: pip install triton. Or use engine=auto.")
-    if engine == "triton" and place.type == "cpu" and not interpreted:
+    if engine == "triton" and place.type == "cpu" and os.environ.get("TRITON_INTERPRET") != "1":
         raise InputError("engine=triton needs a CUDA GPU (or TRITON_INTERPRET=1, to debug). Use engine=auto.")
     return Choice(engine, place)
 
@@ -75,6 +91,8 @@ def check_memory(needed: int, device: torch.device, what: str) -> None:
 
 
 def _device(name: str | torch.device) -> torch.device:
+    if name == "cpu":
+        return CPU
     kind, _, number = str(name).partition(":")
     if kind not in ("cpu", "cuda") or (number and not number.isdigit()):
         raise InputError(f"device is {name!r}, but must be auto, cpu, cuda or cuda:N.")

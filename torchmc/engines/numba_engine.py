@@ -1,13 +1,9 @@
-"""The CPU engine's host side: memory, and sharing the work among threads.
-
-Tables are handled as NumPy arrays here: a small call is mostly overhead, and NumPy's is a fraction of torch's.
-"""
+"""The CPU engine's host side: memory, and sharing the work among threads."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torchmc.compiled import in_parallel, split, threads
 from torchmc.engines import numba_control, numba_kernels
@@ -21,10 +17,6 @@ _EPISODES_WORTH_A_THREAD = 128
 _EPISODES_TO_SHARE_A_ROUND = 2**14
 
 
-def _arrays(record: Any) -> Any:
-    return type(record)(*[field.numpy() if type(field) is Tensor else field for field in record])
-
-
 def _memory(world: World, first_visit: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """A thread's lanes, and its tape."""
     lanes, count = np.empty(1, LANES), min(MASK_BITS if first_visit else MOST_LANES, max(1, _TAPE_STEPS // world.cap))
@@ -33,11 +25,11 @@ def _memory(world: World, first_visit: bool = False) -> tuple[np.ndarray, np.nda
 
 
 def tally(
-    world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: Tensor | None, first_visit: bool
+    world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: np.ndarray | None, first_visit: bool
 ) -> Tally:
-    world, (key, begin, end), rows = _arrays(world), _arrays(batch), len(batch.key)
-    policy = Behavior(behavior.limits.numpy().ravel(), behavior.ratio.numpy())
-    tails = np.empty((rows, 0)) if tail is None else tail.contiguous().numpy()
+    (key, begin, end), rows = batch, len(batch.key)
+    policy = behavior._replace(limits=behavior.limits.ravel())
+    tails = np.empty((rows, 0)) if tail is None else np.ascontiguousarray(tail)
     pairs, planes, size = len(policy.ratio), 3 if first_visit else 1, end - begin
     # How a row is cut up depends on that row alone, so that a run has the same bits alone as in a batch.
     parts = np.minimum(np.maximum(size // _EPISODES_WORTH_A_THREAD, 1), threads())
@@ -55,18 +47,16 @@ def tally(
         sums += other[0]
         cut_at += other[1]
         steps += other[2]
-    return Tally(*map(torch.from_numpy, (sums.reshape(rows, planes, pairs, 3)[:, :2], cut_at, steps.view(np.int64))))
+    return Tally(sums.reshape(rows, planes, pairs, 3)[:, :2], cut_at, steps.view(np.int64))
 
 
-def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> list[Played]:
-    world, flat_limits = _arrays(world), limits.numpy().ravel()
-
+def rollout(world: World, limits: np.ndarray, key: int, begin: int, end: int) -> list[Played]:
     def work(share: slice) -> list[Played]:
         memory, pieces, first, room = _memory(world), [], begin + share.start, 0
         while (left := begin + share.stop - first) > 0:
             room += len(memory[1])
             out: Any = np.empty(room, np.int32), np.empty(room), np.empty(left, np.int64), np.empty(left, np.int64)
-            kept, used = numba_kernels.rollout(world, flat_limits, key, first, memory, Played(*out))
+            kept, used = numba_kernels.rollout(world, limits.ravel(), key, first, memory, Played(*out))
             pieces.append(
                 Played(*(torch.from_numpy(table[:size]) for table, size in zip(out, (used, used, kept, kept))))
             )
@@ -79,7 +69,6 @@ def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> lis
 
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
     """Threads take whole runs; or, where a round is large both in itself and beside the table, parts of each round."""
-    world, method, rounds, runs = _arrays(world), _arrays(method), _arrays(rounds), _arrays(runs)
 
     def work(share: slice) -> None:
         own = Runs(*[table[share] for table in runs])

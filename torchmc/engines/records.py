@@ -1,6 +1,7 @@
 """What the engines are given and give back. A pair is the number state * A + action.
 
-The records are named tuples because Numba takes those as they are; it gets their tensors as arrays.
+The records are named tuples because Numba takes those as they are. A table typed `Any` is what `Choice.put` gives: a
+NumPy array for Numba, and a tensor for the other engines.
 """
 
 from typing import Any, NamedTuple
@@ -59,9 +60,9 @@ class Batch(NamedTuple):
 class Tally(NamedTuple):
     """Sums over a batch. With first visits, plane 0 has those that are the state's first too, and plane 1 the rest."""
 
-    sums: Tensor  # [rows, planes, S * A, 3] float64
-    cut_at: Tensor  # [rows, S] float64: episodes cut in each state
-    steps: Tensor  # [rows] int64
+    sums: Any  # [rows, planes, S * A, 3] float64
+    cut_at: Any  # [rows, S] float64: episodes cut in each state
+    steps: Any  # [rows] int64
 
 
 class Played(NamedTuple):

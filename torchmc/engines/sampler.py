@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from torchmc.compiled import BLOCK, in_parallel, kernel, shares_of
+from torchmc.engines import Choice, on_host
 from torchmc.engines.numba_steps import compiled_rules, fill_limits
 from torchmc.engines.records import EACH_EPISODE, EACH_ROUND, IN_TURN, Behavior, World
 from torchmc.errors import check_count
@@ -24,10 +25,10 @@ def check_seed(seed: int) -> int:
     return check_count("seed", seed, 0, 2**63 - 2)
 
 
-def run_keys(seed: int, runs: int) -> Tensor:
+def run_keys(seed: int, runs: int) -> np.ndarray:
     keys = np.empty(runs, np.int64)
     _fill_keys(check_seed(seed), keys)
-    return torch.from_numpy(keys)
+    return keys
 
 
 @kernel
@@ -36,47 +37,44 @@ def _fill_keys(seed: int, keys: Any) -> None:
         keys[run] = compiled_rules.child(compiled_rules.scramble(seed + 1), run)
 
 
-def world(mdp: MDP, device: torch.device, starts: str = "environment") -> World:
-    first_cell, each, cells, rewards, allowed = mdp.derived(_outcome_tables, device)
+def world(mdp: MDP, choice: Choice, starts: str = "environment") -> World:
+    first_cell, each, cells, rewards, allowed = mdp.derived(_outcome_tables, choice)
     at_pairs = starts != "environment"
     order = EACH_ROUND if starts == "one_pair" else EACH_EPISODE
-    start_cells = mdp.derived(_start_table, at_pairs, device)
+    start_cells = mdp.derived(_start_table, at_pairs, choice)
     return World(
         first_cell, each, cells, rewards, start_cells, order, at_pairs, allowed, *mdp.shape, mdp.max_steps, mdp.gamma
     )
 
 
-def starting_from(world: World, starts: Tensor, *, pairs: bool) -> World:
+def starting_from(world: World, choice: Choice, starts: list[int], *, pairs: bool) -> World:
     """Episode e starts from the state or pair starts[e % len(starts)]."""
-    cells = torch.zeros(len(starts), 8, dtype=torch.int32)
+    cells = np.zeros((len(starts), 8), np.int32)
     cells[:, 1] = cells[:, 5] = starts
-    return world._replace(start_cells=cells.ravel().to(world.cells.device), start_order=IN_TURN, starts_at_pairs=pairs)
+    return world._replace(start_cells=choice.put(cells.ravel()), start_order=IN_TURN, starts_at_pairs=pairs)
 
 
-def without_rewards(world: World) -> World:
-    rewards = world.rewards.clone()
-    rewards[1::2] = 0
-    return world._replace(cells=rewards.view(torch.int32), rewards=rewards)
+def without_rewards(world: World, choice: Choice) -> World:
+    memory = on_host(world.cells).copy()
+    memory.view(np.float64)[1::2] = 0
+    cells, rewards = _both_views(memory, choice)
+    return world._replace(cells=cells, rewards=rewards)
 
 
-def padded(actions: int) -> int:
-    return -(-actions // BLOCK) * BLOCK
-
-
-def behavior(policy: Tensor, target: Tensor, device: torch.device) -> Behavior:
+def behavior(policy: Tensor, target: Tensor, choice: Choice) -> Behavior:
     states, actions = policy.shape
-    limits, ratio = np.empty((states, padded(actions)), np.int32), np.empty(states * actions)
-    tables = policy.numpy(), target.numpy(), limits, ratio.reshape(states, actions)
+    limits, ratio = np.empty((states, -(-actions // BLOCK) * BLOCK), np.int32), np.empty((states, actions))
+    tables = policy.numpy(), target.numpy(), limits, ratio
     in_parallel(
         lambda share: _fill_behavior(actions, *(table[share].ravel() for table in tables)), shares_of(states, actions)
     )
-    return Behavior(torch.from_numpy(limits).to(device), torch.from_numpy(ratio).to(device))
+    return Behavior(choice.put(limits), choice.put(ratio.ravel()))
 
 
-def exploring(env: Spaces, device: torch.device) -> tuple[Tensor, Tensor]:
+def exploring(env: Spaces, choice: Choice) -> tuple[Any, Any]:
     """The uniform policy and its limits, both flat."""
     table = uniform(env.allowed)
-    return table.ravel().to(device), behavior(table, table, device).limits.ravel()
+    return choice.put(table.numpy().ravel()), behavior(table, table, choice).limits.ravel()
 
 
 @kernel
@@ -90,32 +88,37 @@ def _fill_behavior(actions: int, policy: Any, target: Any, limits: Any, ratio: A
         ratio[pair] = compiled_rules.ratio(target[pair], policy[pair])
 
 
-def _outcome_tables(mdp: MDP, device: torch.device) -> tuple:
+def _outcome_tables(mdp: MDP, choice: Choice) -> tuple:
     code = np.where(mdp.terminated.numpy(), ~mdp.next_state.numpy(), mdp.next_state.numpy())
     prob, code, reward = (
         table.reshape(mdp.allowed.numel(), -1) for table in (mdp.prob.numpy(), code, mdp.reward.numpy())
     )
     counts = np.count_nonzero(prob, axis=1)
     each = int(counts.max()) if counts.max() * len(counts) <= 2 * counts.sum() else 0
-    first_cell, cells = (table.to(device) for table in _alias_tables(prob, code, reward, np.maximum(counts, each)))
-    return first_cell, each, cells, cells.view(torch.float64), mdp.allowed.ravel().to(device)
+    first_cell, cells = _alias_tables(prob, code, reward, np.maximum(counts, each))
+    return choice.put(first_cell), each, *_both_views(cells, choice), choice.put(mdp.allowed.numpy().ravel())
 
 
-def _start_table(mdp: MDP, at_pairs: bool, device: torch.device) -> Tensor:
+def _both_views(memory: np.ndarray, choice: Choice) -> tuple[Any, Any]:
+    cells = choice.put(memory)
+    return cells, cells.view(torch.float64 if isinstance(cells, Tensor) else np.float64)
+
+
+def _start_table(mdp: MDP, at_pairs: bool, choice: Choice) -> Any:
     chance = (mdp.allowed & ~mdp.terminal[:, None]).double() if at_pairs else mdp.start
     prob = (chance / chance.sum()).numpy().reshape(1, -1)
     code = np.arange(prob.size, dtype=np.int32)[None]
-    return _alias_tables(prob, code, np.zeros_like(prob), np.count_nonzero(prob, axis=1))[1].to(device)
+    return choice.put(_alias_tables(prob, code, np.zeros_like(prob), np.count_nonzero(prob, axis=1))[1])
 
 
-def _alias_tables(prob: np.ndarray, code: np.ndarray, reward: np.ndarray, counts: np.ndarray) -> tuple[Tensor, Tensor]:
+def _alias_tables(prob: np.ndarray, code: np.ndarray, reward: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
     first_cell = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
     # NumPy asks for huge pages, which large tables gain from, but does not align to cache lines.
     memory = np.zeros(8 * int(first_cell[-1]) + 16, np.int32)
     cells = memory[-memory.ctypes.data % 64 // 4 :][: 8 * int(first_cell[-1])]
     scratch = np.empty(prob.shape[1]), np.empty(prob.shape[1], np.int64)
     _fill_cells(prob, code, reward, first_cell, cells, cells.view(np.float64), *scratch)
-    return torch.from_numpy(first_cell), torch.from_numpy(cells)
+    return first_cell, cells
 
 
 @kernel

@@ -61,9 +61,9 @@ def predict_from(
     )
     choice = engines.choose("torch" if lazy else engine, device, at_once=0, episodes=0)
     fading = next(cap for cap in (1, 3, 10, 30, 100) if cap == 100 or mdp.gamma ** (cap * mdp.max_steps) < _NEGLIGIBLE)
-    world = sampler.starting_from(sampler.world(mdp, choice.device), starts, pairs=pairs is not None)
+    world = sampler.starting_from(sampler.world(mdp, choice), choice, starts, pairs=pairs is not None)
     world = world._replace(cap=min(fading * mdp.max_steps, MOST_STEPS))
-    play, key = _player(mdp, world, choice, behavior, lazy), int(sampler.run_keys(seed, 1))
+    play, key = _player(mdp, world, choice, behavior, lazy), int(sampler.run_keys(seed, 1)[0])
     coefficients = estimators.named(estimator, mdp.gamma)
 
     spread, cuts, steps, begin = None, torch.zeros(len(starts)), 0, 0
@@ -100,7 +100,7 @@ def _player(
 ) -> Callable[..., list[Played]]:
     if not lazy:
         table = policies.checked(behavior, mdp, "behavior")
-        return partial(choice.engine.rollout, world, sampler.behavior(table, table, choice.device).limits)
+        return partial(choice.engine.rollout, world, sampler.behavior(table, table, choice).limits)
 
     def limits(lane: Tensor, state: Tensor, draw: Tensor) -> Tensor:
         rows = policies.check_rows(behavior[state.cpu()], state.cpu(), mdp, "behavior")
@@ -124,16 +124,16 @@ def _ratios(mdp: MDP, target: Tensor, behavior: Tensor, played: Played, from_pai
     return rho
 
 
-def _starts(mdp: MDP, states: Sequence | None, pairs: Sequence | None) -> Tensor:
+def _starts(mdp: MDP, states: Sequence | None, pairs: Sequence | None) -> list[int]:
     if states is not None and pairs is None and np.ndim(states) == 1 and len(states):
-        return torch.tensor([_place(state, mdp.states, "state") for state in states])
+        return [_place(state, mdp.states, "state") for state in states]
     if pairs is None or states is not None or np.shape(pairs)[1:] != (2,):
         raise InputError("Give either states=[...] or pairs=[(state, action), ...].")
     places = [(_place(state, mdp.states, "state"), _place(action, mdp.actions, "action")) for state, action in pairs]
     for state, action in places:
         if not mdp.allowed[state, action]:
             raise InputError(f"Action {mdp.actions[action]} is not allowed in state {mdp.states[state]}.")
-    return torch.tensor([state * mdp.shape[1] + action for state, action in places])
+    return [state * mdp.shape[1] + action for state, action in places]
 
 
 def _place(item: Any, labels: Labels, kind: str) -> int:

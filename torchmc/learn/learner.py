@@ -1,10 +1,12 @@
 """Runs of control in progress."""
 
+import math
 import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from torchmc.engines import records as at
 from torchmc.engines import sampler
 from torchmc.errors import EstimateWarning, InputError, check_count
 from torchmc.learn.options import MOST_RUNS, Options
-from torchmc.learn.schedules import schedule
+from torchmc.learn.schedules import schedules
 from torchmc.mdp import MDP
 from torchmc.simulator import Simulator
 
@@ -76,27 +78,32 @@ class Learner:
         self.env, self.members, options = env, members, members[0].options
         for member in members:
             _check_member(member)
-        total, pairs = sum(member.runs for member in members), env.allowed.numel()
+        total, pairs = sum(member.runs for member in members), math.prod(env.shape)
         if isinstance(env, Simulator):
             if options.starts != "environment":
                 raise InputError("A simulator cannot be put in a state, so it has no exploring starts. Use onpolicy.")
             self.choice, self.world = env.choose(engine, device), env.world()
             self._learn: Any = partial(self.choice.engine.learn, player=env.play_round)  # type: ignore[call-arg]
         else:
-            at_once = total * min(options.round_size, 32)
+            at_once = total * options.round_size
             self.choice = engines.choose(engine, device, at_once=at_once, episodes=total * episodes)
-            self.world, self._learn = sampler.world(env, self.choice.device, options.starts), self.choice.engine.learn
-        place = self.choice.device
-        engines.check_memory(total * pairs * (160 if self.choice.name == "torch" else 56), place, f"{total:,} runs")
-        self.method = _method(options, env, place)
-        ends = np.cumsum([member.runs for member in members]).tolist()
+            self.world, self._learn = sampler.world(env, self.choice, options.starts), self.choice.engine.learn
+        bytes_a_pair = 160 if self.choice.name == "torch" else 56
+        engines.check_memory(total * pairs * bytes_a_pair, self.choice.device, f"{total:,} runs")
+        self.method = _method(options, env, self.choice)
+        ends = accumulate(member.runs for member in members)
         self.shares = [slice(end - member.runs, end) for member, end in zip(members, ends)]
-        tables = [np.zeros((total, pairs), kind) for kind in (np.float64, np.float64, np.int64)]
-        self.runs = at.Runs(
-            torch.cat([sampler.run_keys(member.seed, member.runs) for member in members]).to(place),
-            torch.from_numpy(np.repeat(np.arange(len(members)), [member.runs for member in members])).to(place),
-            *(torch.from_numpy(table).to(place) for table in (*tables, np.zeros((total, at.TOTALS_COLUMNS)))),
+        runs = at.Runs(
+            key=np.empty(total, np.int64),
+            setting=np.empty(total, np.int64),
+            q=np.zeros((total, pairs)),
+            weight=np.zeros((total, pairs)),
+            count=np.zeros((total, pairs), np.int64),
+            totals=np.zeros((total, at.TOTALS_COLUMNS)),
         )
+        for i, (member, share) in enumerate(zip(members, self.shares)):
+            runs.key[share], runs.setting[share] = sampler.run_keys(member.seed, member.runs), i
+        self.runs = at.Runs(*map(self.choice.put, runs))
         self.episodes = self.rounds = 0
         self._launch_seconds = max(_LAUNCH_SECONDS, _SECONDS_A_PAIR * pairs * (total + 8))
         slow = 1 if self.choice.name != "torch" else 64 if isinstance(env, MDP) else 1024
@@ -108,25 +115,24 @@ class Learner:
         size = self.method.round_size
         rounds = min(self._rounds_a_launch, max(1, _MOST_SCHEDULE_ROWS // len(self.members)))
         end, started = min(until, self.episodes + rounds * size), time.perf_counter()
-        table = np.stack([schedule(member.options, self.rounds, self.episodes, end) for member in self.members])
-        rounds_to_play = at.Rounds(self.episodes, end, torch.from_numpy(table).to(self.choice.device))
-        self._learn(self.world, self.method, rounds_to_play, self.runs)
-        if self.choice.device.type == "cuda":
+        table = schedules([member.options for member in self.members], self.rounds, self.episodes, end)
+        self._learn(self.world, self.method, at.Rounds(self.episodes, end, self.choice.put(table)), self.runs)
+        if self.choice.device != engines.CPU:
             torch.cuda.synchronize(self.choice.device)
         self.episodes, self.rounds = end, self.rounds + table.shape[1]
         self._rounds_a_launch = max(1, int(table.shape[1] * self._launch_seconds / (time.perf_counter() - started)))
 
     def result(self, member: int = 0) -> Control:
         share = self.shares[member]
-        q, weight, count, totals = (table[share].cpu().numpy() for table in self.runs[2:])
-        shape = len(q), *self.env.allowed.shape
+        q, weight, count, totals = [engines.on_host(table[share]) for table in self.runs[2:]]
+        shape, total = (len(q), *self.env.shape), np.add.reduce(totals).tolist()
         return Control(
             q=torch.from_numpy(np.where(weight > 0, q, np.nan).reshape(shape)),
             count=torch.from_numpy(count.reshape(shape).copy()),
             allowed=self.env.allowed,
             episodes=self.episodes,
-            steps=int(totals[:, at.STEPS].sum()),
-            cut_share=float(totals[:, at.CUTS].sum()) / max(1, self.episodes * len(q)),
+            steps=int(total[at.STEPS]),
+            cut_share=total[at.CUTS] / max(1, self.episodes * len(q)),
             engine=self.choice.name,
             ties=self.members[member].options.ties,
         )
@@ -144,20 +150,21 @@ def _check_member(member: Member) -> None:
         )
 
 
-def _method(options: Options, env: MDP | Simulator, device: torch.device) -> at.Method:
-    fixed = torch.zeros(1, dtype=torch.float64)
-    if options.kind == "fixed":
-        fixed = policies.checked(options.behavior, env, "behavior")
-        policies.check_coverage(policies.uniform(env.allowed), fixed, env)  # any action may come to be greedy
+def _method(options: Options, env: MDP | Simulator, choice: engines.Choice) -> at.Method:
+    kind, fixed = options.kind, np.zeros(1)
+    if kind == "fixed":
+        table = policies.checked(options.behavior, env, "behavior")
+        policies.check_coverage(policies.uniform(env.allowed), table, env)  # any action may come to be greedy
+        fixed = table.numpy().ravel()
     uniform, uniform_limits = (
-        env.derived(sampler.exploring, device) if isinstance(env, MDP) else sampler.exploring(env, device)
+        env.derived(sampler.exploring, choice) if isinstance(env, MDP) else sampler.exploring(env, choice)
     )
     on_policy = options.target == "behavior"
     if on_policy and estimators.named(options.estimator, env.gamma).bootstraps:
         raise InputError(f"estimator={options.estimator} is for off-policy control. Set target=greedy.")
     return at.Method(
         estimator=estimators.named("ordinary" if on_policy else options.estimator, env.gamma),
-        behavior={"boltzmann": at.SOFTMAX, "fixed": at.FIXED}.get(options.kind, at.GREEDY),
+        behavior={"boltzmann": at.SOFTMAX, "fixed": at.FIXED}.get(kind, at.GREEDY),
         relative_temperature=options.temperature is None,
         on_policy=on_policy,
         softmax_target=options.target == "boltzmann",
@@ -167,5 +174,5 @@ def _method(options: Options, env: MDP | Simulator, device: torch.device) -> at.
         round_size=options.round_size,
         uniform=uniform,
         uniform_limits=uniform_limits,
-        fixed=fixed.ravel().to(device),
+        fixed=choice.put(fixed),
     )

@@ -1,6 +1,6 @@
 """The options of control, and the methods that are presets of them. This record is also Hydra's schema."""
 
-import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,28 +39,25 @@ class Options:
     forgetting: float = 6.0  # round k counts in proportion to k to this power
 
     def check(self) -> None:
-        check_choice("target", self.target, ("behavior", "greedy", "epsilon_greedy", "boltzmann"))
-        check_choice("estimator", self.estimator, ESTIMATORS)
-        check_choice("visits", self.visits, VISITS)
-        check_choice("update", self.update, ("forgetting", "blend", "mean"))
-        check_choice("ties", self.ties, TIES)
-        check_choice("starts", self.starts, ("environment", "exploring", "one_pair"))
-        check_choice("cut", self.cut, CUTS)
+        for name, value in vars(self).items():
+            if value is _DEFAULTS[name]:
+                continue
+            if name in _CHOICES:
+                check_choice(name, value, _CHOICES[name])
+            elif name in PER_RUN:
+                check_number(name, value, *PER_RUN[name])
         self.round_size = check_count("round_size", self.round_size, high=2**30)
-        for name, (low, high) in PER_RUN.items():
-            if getattr(self, name) is not None or getattr(Options, name) is not None:
-                check_number(name, getattr(self, name), low, high)
-        for name, needed, value in (("rate", "update", "blend"), ("temperature", "behavior", "boltzmann")):
-            if getattr(self, name) is not None and not _is(getattr(self, needed), value):
-                raise InputError(f"{name} has no effect unless {needed} is {value}. Set that too, or leave {name} out.")
-        if self.epsilon is not None and self.kind not in ("epsilon_greedy", "boltzmann"):
-            raise InputError(f"epsilon has no effect on a {self.kind} behavior. Use behavior=epsilon_greedy.")
-        if self.kind == "fixed" and self.target == "behavior":
+        kind = self.kind
+        if self.rate is not None and self.update != "blend":
+            raise InputError("rate has no effect unless update is blend. Set that too, or leave rate out.")
+        if self.temperature is not None and kind != "boltzmann":
+            raise InputError("temperature has no effect unless behavior is boltzmann. Set that too, or leave it out.")
+        if self.epsilon is not None and kind not in ("epsilon_greedy", "boltzmann"):
+            raise InputError(f"epsilon has no effect on a {kind} behavior. Use behavior=epsilon_greedy.")
+        if kind == "fixed" and self.target == "behavior":
             raise InputError("A fixed behavior cannot be its own target, since it never improves. Set target=greedy.")
         floor = self.epsilon_floor if self.temperature is None else 0  # a plain softmax can round to 0
-        explores = self.kind == "fixed" or (
-            self.kind != "greedy" and (floor if self.epsilon is None else self.epsilon) > 0
-        )
+        explores = kind == "fixed" or (kind != "greedy" and (floor if self.epsilon is None else self.epsilon) > 0)
         if self.target in ("epsilon_greedy", "boltzmann") and not explores:
             raise InputError(
                 "A soft target takes actions that this behavior never does, or too seldom. Give it an epsilon above 0."
@@ -69,9 +66,19 @@ class Options:
     @property
     def kind(self) -> str:
         """The behaviour's name if it follows Q, else "fixed"."""
-        return self.behavior if any(_is(self.behavior, name) for name in LEARNT_BEHAVIORS) else "fixed"
+        return self.behavior if isinstance(self.behavior, str) and self.behavior in LEARNT_BEHAVIORS else "fixed"
 
 
+_DEFAULTS = vars(Options())
+_CHOICES: dict[str, Collection[str]] = {
+    "target": ("behavior", "greedy", "epsilon_greedy", "boltzmann"),
+    "estimator": ESTIMATORS,
+    "visits": VISITS,
+    "update": ("forgetting", "blend", "mean"),
+    "ties": TIES,
+    "starts": ("environment", "exploring", "one_pair"),
+    "cut": CUTS,
+}
 # The numbers that may differ between the runs of one launch, and their ranges.
 PER_RUN = {
     "epsilon": (0, 1),
@@ -99,17 +106,12 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(method: str | Options, **changes: Any) -> Options:
-    if isinstance(method, str):
+    if not isinstance(method, Options):
         check_choice("method", method, PRESETS)
-        method = Options(**PRESETS[method])
-    names = [field.name for field in dataclasses.fields(Options)]
-    if unknown := [name for name in changes if name not in names]:
-        hint = suggestion(unknown[0], names) or f" The options are {', '.join(names)}."
-        raise InputError(f"{unknown[0]} is not an option of control.{hint}")
-    options = dataclasses.replace(method, **changes)
+    for name in changes:
+        if name not in _DEFAULTS:
+            hint = suggestion(name, _DEFAULTS) or f" The options are {', '.join(_DEFAULTS)}."
+            raise InputError(f"{name} is not an option of control.{hint}")
+    options = Options(**(vars(method) if isinstance(method, Options) else PRESETS[method]) | changes)
     options.check()
     return options
-
-
-def _is(value: Any, name: str) -> bool:
-    return isinstance(value, str) and value == name

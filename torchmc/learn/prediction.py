@@ -199,9 +199,9 @@ def predict(
     engines.check_memory(runs * target.numel() * (160 if visits == "first" else 96), choice.device, f"{runs:,} runs")
     source = Simulated(
         choice,
-        sampler.world(env, choice.device),
-        sampler.behavior(behavior, target, choice.device),
+        sampler.world(env, choice),
+        sampler.behavior(behavior, target, choice),
         estimators.named(estimator, env.gamma),
         visits == "first",
     )
-    return Prediction(source, sampler.run_keys(seed, runs).numpy(), episodes, env.start.numpy(), cut, choice.name)
+    return Prediction(source, sampler.run_keys(seed, runs), episodes, env.start.numpy(), cut, choice.name)

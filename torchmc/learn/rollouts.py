@@ -22,12 +22,12 @@ def rollout(
     """Episodes under a policy, on the CPU. They are those that run 0 of `predict` plays with this seed."""
     env, episodes = check_env(env), check_count("episodes", episodes)
     table = policies.checked(policy, env)
-    key = int(sampler.run_keys(seed, 1))
+    key = int(sampler.run_keys(seed, 1)[0])
     if isinstance(env, Simulator):
         env.choose(engine, device)
         return _keep([env.play(table, key, 0, episodes)], table, env)
     choice = engines.choose(engine, device, at_once=0, episodes=episodes)  # copying back outweighs a GPU's gain
-    world, limits = sampler.world(env, choice.device), sampler.behavior(table, table, choice.device).limits
+    world, limits = sampler.world(env, choice), sampler.behavior(table, table, choice).limits
     if episodes * env.max_steps > 2**26:
         trial = Played.joined(choice.engine.rollout(world, limits, key, 0, min(episodes, 16)))
         steps = episodes * len(trial.pair) // len(trial.length)

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import torch
 
 from torchmc import engines
 from torchmc.compiled import split
 from torchmc.engines import sampler
-from torchmc.engines.records import COUNT, TOTAL, WEIGHT, Batch, Behavior, Tally, World
+from torchmc.engines.records import COUNT, TOTAL, WEIGHT, Batch, Behavior, World
 from torchmc.estimators import Estimator
 
 _STEPS_A_LAUNCH = {"numba": 2**28, "torch": 2**24, "triton": 2**34}  # at most; Ctrl-C waits for a launch to end
@@ -90,7 +89,7 @@ class Simulated:
         return self.world.cap
 
     def without_rewards(self) -> "Simulated":
-        return replace(self, world=sampler.without_rewards(self.world))
+        return replace(self, world=sampler.without_rewards(self.world, self.choice))
 
     def sums(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray, tail: np.ndarray | None) -> Sums:
         size, longest = max(1, _STEPS_A_LAUNCH[self.choice.name] // self.world.cap), int((end - begin).max())
@@ -112,7 +111,7 @@ class Simulated:
         )
 
         def sum_states() -> Quotient:
-            rho = self.behavior.ratio.cpu().numpy().reshape(self.shape)
+            rho = engines.on_host(self.behavior.ratio).reshape(self.shape)
             factors = rho, rho if self.estimator.weighted else np.ones_like(rho)
             return Quotient(
                 *(np.einsum("rsa,sa->rs", planes[:, 0, ..., c], f) for c, f in zip((TOTAL, column), factors))
@@ -121,10 +120,7 @@ class Simulated:
         return Sums(Quotient(pairs[..., TOTAL], pairs[..., column]), pairs[..., COUNT], cut_at, steps, sum_states)
 
     def _tally(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray, tail: np.ndarray | None) -> list[np.ndarray]:
-        place = self.choice.device
-        batch = Batch(*(torch.from_numpy(column).to(place) for column in (key, begin, end)))
-        tails = None if tail is None else torch.from_numpy(tail).to(place)
-        tally: Tally = self.choice.engine.tally(
-            self.world, self.behavior, self.estimator, batch, tails, self.first_visit
-        )
-        return [table.cpu().numpy() for table in tally]
+        batch = Batch(*map(self.choice.put, (key, begin, end)))
+        tails = None if tail is None else self.choice.put(tail)
+        tally = self.choice.engine.tally(self.world, self.behavior, self.estimator, batch, tails, self.first_visit)
+        return list(map(engines.on_host, tally))

@@ -9,6 +9,7 @@ from torchmc import envs, policies
 from torchmc.app.curves import Mean
 from torchmc.app.experiments.comparison import Outcome, compare
 from torchmc.app.plots import new_figure
+from torchmc.engines import on_host
 from torchmc.exact.model import pair_rows
 from torchmc.learn.learner import Learner, Member
 from torchmc.learn.options import preset
@@ -72,7 +73,7 @@ def _curve(mdp: MDP, setting: Setting, runs: int, seed: int, where: dict[str, An
     )
     moves, reward = rows.matrix(mdp.shape[0]).toarray().reshape(*mdp.shape, -1), rows.reward.reshape(mdp.shape)
     for k in range(setting.rounds):
-        q = learner.runs.q.cpu().view(runs, *mdp.shape)
+        q = on_host(learner.runs.q).reshape(runs, *mdp.shape)
         policy = policies.epsilon_greedy(q, setting.epsilon if k else 1, ties="lowest").numpy()
         chain, earned, v = (
             np.einsum("rsa,sat->rst", policy, moves),
