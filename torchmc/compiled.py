@@ -100,19 +100,33 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.int64)])
 
 
-_TAYLOR = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+_TAYLOR = tuple((1 / math.factorial(n), 1 / math.factorial(n + 1)) for n in range(12, -1, -2))
+_ROUNDER = 1.5 * 2**52  # adding it rounds a float to an integer, which is then its low bits
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 
-@inline
+@numba.njit(forceinline=True, fastmath={"contract"}, **_SETTINGS, **_NO_WRAPPER)
 def exp(x: float) -> float:
     """e**x for x <= 0, to a few units in the last place. Unlike a call to the C library's, a loop of it vectorises."""
     bounded = max(x, -708.0)
-    shifted = bounded * 1.4426950408889634 + 6755399441055744.0  # adding 1.5 * 2**52 rounds x / ln 2 to an integer
-    power = shifted - 6755399441055744.0
-    rest, series = bounded - power * 0.6931471803691238 - power * 1.9082149292705877e-10, 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
-    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64) if x > -708 else 0.0
+    shifted = bounded * (1 / (_LN2_HIGH + _LN2_LOW)) + _ROUNDER
+    rest = bounded - (shifted - _ROUNDER) * _LN2_HIGH - (shifted - _ROUNDER) * _LN2_LOW
+    even = odd = 0.0  # two short chains of operations overlap, where one long chain would not
+    for of_even, of_odd in _TAYLOR:
+        even, odd = even * (rest * rest) + of_even, odd * (rest * rest) + of_odd
+    power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return (even + rest * odd) * power_of_two if x > -708 else 0.0
+
+
+@_instruction
+def take_next(typing: Any, counter: Any) -> Any:
+    """counter[0], which is then raised by 1. No two threads get the same number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", data, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
 
 
 @_instruction
@@ -131,15 +145,17 @@ def after(typing: Any, i: Any) -> Any:
 
 @_instruction
 def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """`yes if condition else no` for floats, by a bit mask: the compiler would branch, and mispredict."""
+    """`yes if condition else no`, with the compiler told not to branch: it would mispredict."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(64)
-        mask = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [builder.sext(arguments[0], word)], False)
-        yes, no = (builder.bitcast(value, word) for value in arguments[1:])
-        return builder.bitcast(builder.xor(no, builder.and_(mask, builder.xor(yes, no))), ir.DoubleType())
+        hide = ir.FunctionType(word, [word])
+        both = [builder.asm(hide, "", "=r,0", [builder.bitcast(value, word)], False) for value in arguments[1:]]
+        chosen = builder.select(arguments[0], *both)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return builder.bitcast(chosen, arguments[1].type)
 
-    return types.float64(types.boolean, types.float64, types.float64), generate
+    return yes(types.boolean, yes, yes), generate
 
 
 @_instruction

@@ -49,20 +49,21 @@ def child(key: Any, number: Any) -> Any:
 
 
 @rule
-def bits(key: Any, step: Any) -> Any:
-    """An episode's random bits at a step: two words of 31. Step -1 draws the start.
-
-    Both inputs are scrambled already, so this does without the first and last shifts of `scramble`.
-    """
-    x = (key ^ scramble(step)) * -4658895280553007687
-    return ((x ^ ((x >> 32) & 0xFFFFFFFF)) * -7723592293110705685) & 0x7FFFFFFF7FFFFFFF
+def salt(step: Any) -> Any:
+    """An odd number that looks random, and is the same in every episode. Step -1 draws the start."""
+    return scramble(step + 2) | 1
 
 
 @rule
-def draws(key: Any, step: Any) -> Any:
-    """Those bits as two draws in [0, 2**31): for the action, and for the outcome."""
-    both = bits(key, step)
-    return both >> 32, both & 0x7FFFFFFF
+def draws(key: Any, salt: Any) -> Any:
+    """An episode's two draws in [0, 2**31) at the step with this salt: for the action, and for the outcome.
+
+    Each is the top of the key times an odd number. So the 2**64 keys give the points of a lattice with a random
+    generator, which averages any function of an episode's draws as well as that many independent points would. The
+    last factor is Steele and Vigna's (2022) multiplier 0xF1357AEA2E62A9C5, whose planar lattice is known to be even.
+    """
+    word = key * salt
+    return (word >> 33) & 0x7FFFFFFF, ((word * -1065810590584100411) >> 33) & 0x7FFFFFFF
 
 
 @rule
@@ -78,6 +79,12 @@ def limit(share: Any) -> Any:
     A choice is the number of limits under the draw, so a choice of probability 0 owns no draw.
     """
     return share * 2147483648.0 + 0.5
+
+
+@rule
+def uniform_choice(draw: Any, choices: Any) -> Any:
+    """Which of its allowed actions, counted from 0, an exploring step takes."""
+    return (draw * choices) >> 31
 
 
 @rule

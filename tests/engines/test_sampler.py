@@ -55,7 +55,7 @@ def test_p1_actions_and_outcomes_are_drawn_independently_with_the_recorded_proba
 def test_draws_are_independent_across_steps_episodes_runs_and_seeds():
     def draw(seed=0, run=0, episode=0, step=0, half=0):
         key = rules.child(int(sampler.run_keys(seed, 2)[run]), torch.arange(500_000) * 2 + episode)
-        return rules.draws(key, torch.tensor(step))[half] >> 26
+        return rules.draws(key, rules.salt(torch.tensor(step)))[half] >> 26
 
     for half in 0, 1:
         for other in {"seed": 1}, {"run": 1}, {"episode": 1}, {"step": 1}, {"step": -1}, {"half": 1 - half}:

@@ -1,5 +1,6 @@
 """The CPU engine's host side: memory, and sharing the work among threads."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import torch
 
 from torchmc.compiled import in_parallel, split, threads
 from torchmc.engines import numba_control, numba_kernels
-from torchmc.engines.numba_policies import Policies
-from torchmc.engines.numba_steps import LANES, MASK_BITS, MOST_LANES, STEP
+from torchmc.engines.numba_policies import SUMMARY, Policies
+from torchmc.engines.numba_steps import LANES, MOST_LANES, STEP, Tape, is_in_cache
 from torchmc.engines.records import FIXED, GREEDY, Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
 from torchmc.estimators import Estimator
 
@@ -17,11 +18,11 @@ _EPISODES_WORTH_A_THREAD = 128
 _EPISODES_TO_SHARE_A_ROUND = 2**14
 
 
-def _memory(world: World, first_visit: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def _memory(world: World) -> tuple[np.ndarray, Tape]:
     """A thread's lanes, and its tape."""
-    lanes, count = np.empty(1, LANES), min(MASK_BITS if first_visit else MOST_LANES, max(1, _TAPE_STEPS // world.cap))
+    lanes, count = np.empty(1, LANES), min(MOST_LANES, max(1, _TAPE_STEPS // world.cap))
     lanes["count"] = count
-    return lanes, np.empty(count * (world.cap + 1), STEP)
+    return lanes, Tape(np.empty(count * (world.cap + 1), STEP), np.empty(count * (world.cap + 1)))
 
 
 def tally(
@@ -39,7 +40,7 @@ def tally(
         share = Batch(key, *(begin + size * np.minimum(part + edge, parts) // parts for edge in (0, 1)))
         seen = np.zeros(pairs + world.states if first_visit else 0, np.uint64)
         out = np.zeros((rows, 3 * planes * pairs)), np.zeros((rows, world.states)), np.zeros(rows, np.uint64)
-        numba_kernels.tally(world, policy, estimator, share, tails, seen, _memory(world, first_visit), out)
+        numba_kernels.tally(world, policy, estimator, share, tails, seen, _memory(world), out)
         return out
 
     (sums, cut_at, steps), *others = in_parallel(work, range(min(threads(), max(rows, parts.max()))))
@@ -54,7 +55,7 @@ def rollout(world: World, limits: np.ndarray, key: int, begin: int, end: int) ->
     def work(share: slice) -> list[Played]:
         memory, pieces, first, room = _memory(world), [], begin + share.start, 0
         while (left := begin + share.stop - first) > 0:
-            room += len(memory[1])
+            room += len(memory[1].reward)
             out: Any = np.empty(room, np.int32), np.empty(room), np.empty(left, np.int64), np.empty(left, np.int64)
             kept, used = numba_kernels.rollout(world, limits.ravel(), key, first, memory, Played(*out))
             pieces.append(
@@ -69,59 +70,64 @@ def rollout(world: World, limits: np.ndarray, key: int, begin: int, end: int) ->
 
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
     """Threads take whole runs; or, where a round is large both in itself and beside the table, parts of each round."""
+    if method.round_size >= max(_EPISODES_TO_SHARE_A_ROUND, len(method.uniform) // 8) and threads() > 1:
+        return _share_rounds(world, method, rounds, runs)
+    count = len(runs.key)
+    workers = min(threads(), count, count * (rounds.end - rounds.begin) // _EPISODES_WORTH_A_THREAD or 1)
+    # Threads that worked on neighbouring runs would write to the same cache lines.
+    queue = np.array([0, *range(0, count, 4), *range(1, count, 4), *range(2, count, 4), *range(3, count, 4)])
 
-    def work(share: slice) -> None:
-        own = Runs(*[table[share] for table in runs])
-        numba_control.learn(world, method, rounds, own, *_workspace(world, method), 0, 1)
+    def work(thread: int) -> None:
+        numba_control.learn(world, method, rounds, runs, *_workspace(world, method), queue, (0, 1))
 
-    if threads() == 1 or method.round_size < max(_EPISODES_TO_SHARE_A_ROUND, len(method.uniform)):
-        in_parallel(work, split(len(runs.key), threads()))
-        return
+    in_parallel(work, range(workers))
+
+
+def _share_rounds(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
     spaces = [_workspace(world, method) for _ in range(threads())]
+    parts, (sums, *other_sums) = len(spaces), [desk.sums for _, desk, _ in spaces]
+    totals = np.zeros((parts + 1, *runs.totals.shape))
+
+    def work(run: int, one_round: Rounds, part: int) -> None:
+        own = runs._replace(totals=totals[part])
+        numba_control.learn(world, method, one_round, own, *spaces[part % parts], np.array([0, run]), (part, parts))
+
     for run in range(len(runs.key)):
         for k, first in enumerate(range(rounds.begin, rounds.end, method.round_size)):
             one_round = Rounds(first, rounds.end, rounds.schedule[:, k : k + 1].copy())
-            _share_round(world, method, one_round, Runs(*[table[run : run + 1] for table in runs]), spaces)
-
-
-def _share_round(world: World, method: Method, one_round: Rounds, run: Runs, spaces: list[tuple]) -> None:
-    totals = np.zeros((len(spaces), *run.totals.shape))
-
-    def work(part: int) -> None:
-        own = run._replace(totals=totals[part])
-        numba_control.learn(world, method, one_round, own, *spaces[part], part, len(spaces))
-
-    in_parallel(work, range(len(spaces)))
-    run.totals[:] += totals.sum(0)
-    for _, desk, _ in spaces[1:]:
-        spaces[0][1].sums[:] += desk.sums
-        desk.sums[:] = desk.pair_listed[:] = 0
-    numba_control.learn(world, method, one_round, run, *spaces[0], len(spaces), len(spaces))
+            in_parallel(partial(work, run, one_round), range(parts))
+            for other in other_sums:
+                sums += other
+                other[:] = 0
+            work(run, one_round, parts)
+            runs.totals[run] += totals[:, run].sum(0)
+            totals[:, run] = 0
 
 
 def _workspace(world: World, method: Method) -> tuple[Policies, numba_control.Desk, tuple]:
+    """Tables by place are as long as there are pairs, but memory that a sparse round never touches costs nothing."""
     states, pairs = world.states, len(method.uniform)
-    behavior = method.fixed if method.behavior == FIXED else np.empty(pairs)
+    behavior = method.fixed if method.behavior == FIXED else np.zeros(pairs)
     same_target = method.on_policy or (method.behavior == GREEDY and not method.softmax_target)
     tables = Policies(
         limits=method.uniform_limits.reshape(states, -1).repeat(2, 0).ravel(),
+        sure=np.full(states, -1, np.int32),
         uniform=method.uniform,
-        barred=np.where(world.allowed, 0.0, -np.inf),
         behavior=behavior,
-        target=behavior if same_target else np.empty(pairs),
-        top=np.empty(states),
-        rival=np.empty(states),
-        temperature=np.empty(states),
-        ratio=np.empty(pairs),
-        offset=np.empty(pairs),
+        target=behavior if same_target else np.zeros(pairs),
+        summary=np.zeros(states, SUMMARY),
         scratch=np.zeros(-(-world.actions // 4) * 4),
+        keeps_sure=method.behavior == GREEDY and is_in_cache.py_func(world),
+        actions=world.actions,
+        width=len(method.uniform_limits) // states,
     )
     desk = numba_control.Desk(
         sums=np.zeros(3 * pairs * (1 + method.first_visit)),
+        ratio=np.empty(pairs),
+        offset=np.empty(pairs),
         seen=np.zeros(pairs, np.uint64),
-        pair_listed=np.zeros(pairs, bool),
-        state_listed=np.zeros(states, bool),
+        place=np.zeros(pairs, np.uint32),
         pairs=np.empty(pairs + 1, np.uint32),
         states=np.empty(states + 1, np.uint32),
     )
-    return tables, desk, _memory(world, method.first_visit)
+    return tables, desk, _memory(world)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from torchmc.compiled import index, inline, kernel
-from torchmc.engines.numba_steps import PAIRS_IN_CACHE, first_time, is_plain, play, walk_back
+from torchmc.engines.numba_steps import PAIRS_IN_CACHE, first_time, is_plain, play, pop, walk_back
 
 
 @inline
@@ -13,10 +13,10 @@ def _mark_first_visits(world: Any, tape: Any, steps: Any, seen: Any) -> None:
     """Send a state's first visit to plane 0, a pair's other first visits to plane 1, and the rest to plane 2."""
     pairs, actions = index(world.states * world.actions), np.uint32(world.actions)
     for i in range(steps):
-        lane, pair = tape[i].lane, tape[i].pair
-        tape[i].plane = 2 - first_time(seen, pairs + pair // actions, lane) - first_time(seen, pair, lane)
+        lane, pair = tape.step[i].lane, tape.step[i].pair
+        tape.step[i].plane = 2 - first_time(seen, pairs + pair // actions, lane) - first_time(seen, pair, lane)
     for i in range(steps):
-        seen[tape[i].pair] = seen[pairs + tape[i].pair // actions] = 0
+        seen[tape.step[i].pair] = seen[pairs + tape.step[i].pair // actions] = 0
 
 
 @kernel
@@ -24,21 +24,23 @@ def tally(world: Any, behavior: Any, estimator: Any, batch: Any, tail: Any, seen
     """First visits only, if `seen` is not empty. An empty `tail` takes cuts as terminal."""
     lanes, tape, (sums, cut_at, steps), ratio = memory[0][0], memory[1], out, behavior.ratio
     for row in range(len(batch.key)):
+        how = world.gamma, estimator, sums[row]
         for begin in range(batch.begin[row], batch.end[row], lanes.count):
             count = min(lanes.count, batch.end[row] - begin)
-            played, end = play(world, lanes, tape, batch.key[row], begin, count, behavior.limits)
+            played, cut = play(world, lanes, tape, batch.key[row], begin, count, behavior.limits)
             steps[row] += played
-            for i in range(played, end):
-                state = lanes.state[tape[i].lane]
+            while cut:
+                lane, cut = pop(cut)
+                state = lanes.state[lane]
                 cut_at[row, state] += 1
-                lanes.later[tape[i].lane] = tail[row, state] if tail.size else 0.0
+                lanes.later[lane] = tail[row, state] if tail.size else 0.0
             if len(seen):
                 _mark_first_visits(world, tape, played, seen)
             if len(seen) or len(ratio) > PAIRS_IN_CACHE or not is_plain(estimator):
                 plane = len(ratio) if len(seen) else 0
-                walk_back(lanes, tape, played, world.gamma, estimator, ratio, ratio, sums[row], plane, True)
+                walk_back(lanes, tape, played, how, ratio, ratio, plane, True)
             else:
-                walk_back(lanes, tape, played, world.gamma, estimator, ratio, None, sums[row], None, False)
+                walk_back(lanes, tape, played, how, ratio, None, None, False)
 
 
 @kernel
@@ -54,12 +56,12 @@ def rollout(world: Any, limits: Any, key: int, begin: int, memory: Any, out: Any
         for lane in range(count):
             cursor[lane] = 0
         for i in range(played):
-            cursor[tape[i].lane] += 1
+            cursor[tape.step[i].lane] += 1
         for lane in range(count):
             out.length[done + lane], out.final[done + lane] = cursor[lane], lanes.state[lane]
             cursor[lane], used = used, used + cursor[lane]
         for i in range(played):
-            at = index(cursor[tape[i].lane])
-            out.pair[at], out.reward[at], cursor[tape[i].lane] = tape[i].pair, tape[i].reward, at + index(1)
+            at = index(cursor[tape.step[i].lane])
+            out.pair[at], out.reward[at], cursor[tape.step[i].lane] = tape.step[i].pair, tape.reward[i], at + index(1)
         done += count
     return done, used

@@ -6,17 +6,17 @@ limits them is the number of instructions, so the usual cases get copies with th
 that is None or a literal costs nothing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from torchmc import rules
-from torchmc.compiled import BLOCK, after, count_below, exp, index, inline, pasted, prefetch
+from torchmc.compiled import BLOCK, after, choose, count_below, exp, index, inline, pasted, prefetch
 from torchmc.engines.records import COUNT, EACH_EPISODE, EACH_ROUND, TOTAL, WEIGHT
 from torchmc.estimators import NO_CLIP
 
-MOST_LANES = 128
-MASK_BITS = 64  # first visits are kept as one bit a lane
+MOST_LANES = 64
 PAIRS_IN_CACHE = 2**14
 _CELLS_IN_CACHE = 2**18
 
@@ -29,22 +29,35 @@ def _where(condition: bool, yes: Any, no: Any) -> Any:
 compiled_rules = rules.bind(inline, where=_where, exp=exp)
 
 # One record holds every lane's numbers, so that one register points at them all.
-_EACH_LANE = np.dtype(
+LANES = np.dtype(
     [
         ("stream", "i8", MOST_LANES),  # the episode's random key
-        ("bits", "i8", MOST_LANES),  # of its next step
         ("spot", "i8", MOST_LANES),  # where in the alias tables its outcome's draw fell
         ("later", "f8", MOST_LANES),  # u + c N of the step after
         ("weight", "f8", MOST_LANES),  # D
         ("state", "i4", MOST_LANES),  # the latest, as the sampler codes it
+        ("start_pair", "u4", MOST_LANES),
         ("count", "i8"),  # of the lanes in use
     ]
 )
-# "draws" is "bits" read as halves: the outcome's draw at 2 * lane, and the action's after it.
-_FIELDS = dict(_EACH_LANE.fields or {})
-LANES = np.dtype(_FIELDS | {"draws": (np.dtype(("<u4", 2 * MOST_LANES)), _FIELDS["bits"][1])})  # type: ignore[call-overload]
-# The tape lists a group's steps by time, then by lane. `plane` says in which table of sums a step counts.
-STEP = np.dtype([("reward", "f8"), ("pair", "u4"), ("lane", "u2"), ("plane", "u2")])
+STEP = np.dtype([("pair", "u4"), ("lane", "u2"), ("plane", "u2")])  # `plane`: the table of sums that it counts in
+
+
+class Tape(NamedTuple):
+    """A group's steps, by time and then by lane."""
+
+    step: Any  # STEP
+    reward: Any  # float64
+
+
+class Acting(NamedTuple):
+    """How actions are drawn: see `_draw_pair`."""
+
+    limits: Any  # [S * rows_a_state * width] int32
+    width: int
+    rows_a_state: int
+    epsilon_limit: Any  # None for a fixed policy
+    sure: Any  # likewise
 
 
 @inline
@@ -57,117 +70,155 @@ def fill_limits(prob: Any, row: int, actions: int, limits: Any, at: int) -> None
 
 
 @inline
-def _pick(cells: Any, spot: int) -> Any:
-    """Where the half of an alias cell that a draw picks begins."""
+def _pick(cells: Any, first: Any, spot: int) -> Any:
+    """Where the half of an alias cell that a draw picks begins, for a spot that is counted from `cells[first]`."""
     cell, coin = compiled_rules.alias_cell(spot)
-    return index(8 * cell) + index(4) * index(coin > cells[index(8 * cell)])
+    at = first + index(8 * cell)
+    return at + index(4) * index(coin > cells[at])
 
 
 @pasted
-def begin_episodes(world: Any, lanes: Any, tape: Any, key: int, begin: int, count: int, round_begin: int) -> None:
-    """Put episodes [begin, begin + count) in the lanes. A start pair waits on the tape for `advance`."""
-    cells, lane = len(world.start_cells) >> 3, index(0)
+def begin_episodes(world: Any, lanes: Any, key: int, begin: int, count: int, round_begin: int) -> None:
+    """Put episodes [begin, begin + count) in the lanes."""
+    cells, salt, lane = len(world.start_cells) >> 3, compiled_rules.salt(-1), index(0)
     while lane < index(count):
         lanes.stream[lane] = stream = compiled_rules.child(key, begin + np.int64(lane))
-        spot = compiled_rules.alias_spot(0, cells, compiled_rules.draws(stream, -1)[0])
-        lanes.state[lane] = world.start_cells[_pick(world.start_cells, spot) + index(1)]
-        lanes.bits[lane], tape[lane].lane = compiled_rules.bits(stream, 0), lane
-        lanes.later[lane], lanes.weight[lane], lane = 0.0, 1.0, after(lane)
+        spot = compiled_rules.alias_spot(0, cells, compiled_rules.draws(stream, salt)[0])
+        lanes.state[lane] = world.start_cells[_pick(world.start_cells, index(0), spot) + index(1)]
+        lanes.later[lane], lanes.weight[lane] = 0.0, 1.0
+        lane = after(lane)
     if world.start_order != EACH_EPISODE:
-        draw = compiled_rules.draws(compiled_rules.child(key, round_begin), -1)[0]
+        shared = compiled_rules.alias_spot(0, cells, compiled_rules.draws(compiled_rules.child(key, round_begin), salt)[0])
         for i in range(count):
-            spot = (
-                compiled_rules.alias_spot(0, cells, draw)
-                if world.start_order == EACH_ROUND
-                else (begin + i) % cells << 31
-            )
-            lanes.state[i] = world.start_cells[_pick(world.start_cells, spot) + index(1)]
+            spot = shared if world.start_order == EACH_ROUND else (begin + i) % cells << 31
+            lanes.state[i] = world.start_cells[_pick(world.start_cells, index(0), spot) + index(1)]
     if world.starts_at_pairs:
         for i in range(count):
-            tape[i].pair, lanes.state[i] = lanes.state[i], np.uint32(lanes.state[i]) // np.uint32(world.actions)
+            lanes.start_pair[i] = lanes.state[i]
+            lanes.state[i] = lanes.start_pair[i] // np.uint32(world.actions)
 
 
 @inline
-def _spot(world: Any, pair: int, draw: int, even: bool) -> int:
-    if even:
+def _spot(world: Any, pair: int, draw: int) -> int:
+    if world.cells_each:
         return compiled_rules.alias_spot(pair * world.cells_each, world.cells_each, draw)
     first = world.first_cell[index(pair)]
     return compiled_rules.alias_spot(np.int64(first), world.first_cell[index(pair + 1)] - first, draw)
 
 
 @inline
-def _act(
-    world: Any, lanes: Any, tape: Any, i: Any, end: Any, limits: Any, width: int, epsilon_limit: Any, small: bool
-) -> None:
-    """With an `epsilon_limit`, each state has two rows of `limits`, and a lane that explores reads the second."""
-    while i < end:
-        lane = index(tape[i].lane)
-        row, draw = np.int64(lanes.state[lane]), np.int64(lanes.draws[index(2) * lane + index(1)])
-        pair = row * world.actions
-        if epsilon_limit is not None:
-            row = 2 * row + compiled_rules.explores(draw, epsilon_limit)
-        pair, block = pair + count_below(limits, row * width, draw), index(1)
-        while not small and index(BLOCK) * block < index(width):
-            pair, block = pair + count_below(limits, index(row * width) + index(BLOCK) * block, draw), after(block)
-        tape[i].pair = pair
-        lanes.spot[lane] = spot = _spot(
-            world, pair, np.int64(lanes.draws[index(2) * lane]), small or world.cells_each > 0
-        )
-        if not small:
-            prefetch(world.cells, 8 * compiled_rules.alias_cell(spot)[0])
-        i = after(i)
+def first_lanes(count: int) -> Any:
+    """A set of lanes is a bit mask: going through it needs no look-up, and dropping a lane no store."""
+    return ~index(0) >> index(MOST_LANES - count)
 
 
 @inline
-def _land(world: Any, lanes: Any, tape: Any, i: Any, end: Any, t: int, limits: Any, stride: int, small: bool) -> Any:
-    tail = end
-    while i < end:
-        lane = tape[i].lane
-        half = _pick(world.cells, lanes.spot[lane])
-        lanes.state[lane] = state = world.cells[half + index(1)]
-        tape[i].reward = world.rewards[(half >> index(1)) + index(1)]
-        tape[tail].lane = lane  # the next lane overwrites one that has ended
-        tail += index(state >= 0)
-        lanes.bits[lane] = compiled_rules.bits(lanes.stream[lane], t + 1)
-        if not small:
-            prefetch(limits, state * stride)
-            prefetch(world.first_cell, 0 if world.cells_each else state * world.actions)
-        i = after(i)
-    return tail
+def pop(lanes: Any) -> Any:
+    """The first of a set of lanes, and the rest."""
+    return trailing_zeros(lanes), lanes & (lanes - index(1))
 
 
 @inline
-def _stride(width: int, epsilon_limit: Any) -> int:
-    return width if epsilon_limit is None else 2 * width
+def _draw_pair(actions: int, state: int, draw: int, limits: Any, width: int, epsilon_limit: Any, sure: Any) -> int:
+    """With an `epsilon_limit`, each state has two rows of limits, and a step that explores reads the second.
+
+    A state with a `sure` pair needs neither row, which halves the time from it to its action.
+    """
+    row = state
+    if epsilon_limit is not None:
+        explores = compiled_rules.explores(draw, epsilon_limit)
+        row = 2 * state + explores
+        if sure is not None and sure[index(state)] >= 0:
+            random = state * actions + compiled_rules.uniform_choice(draw, actions)
+            return choose(explores, random, np.int64(sure[index(state)]))
+    action, block = count_below(limits, row * width, draw), index(1)
+    while index(BLOCK) * block < index(width):
+        action += count_below(limits, index(row * width) + index(BLOCK) * block, draw)
+        block = after(block)
+    return state * actions + action
+
+
+@inline
+def _act(world: Any, lanes: Any, tape: Any, i: Any, lane: Any, salt: int, policy: Any, width: int, sure: Any) -> Any:
+    """Gives the pair, and the draw for its outcome."""
+    for_action, for_outcome = compiled_rules.draws(lanes.stream[lane], salt)
+    state = np.int64(lanes.state[lane])
+    pair = _draw_pair(world.actions, state, for_action, policy.limits, width, policy.epsilon_limit, sure)
+    tape.step[i].pair, tape.step[i].lane = pair, lane
+    return pair, for_outcome
+
+
+@inline
+def _land(world: Any, lanes: Any, tape: Any, i: Any, lane: Any, half: Any) -> Any:
+    """Gives the lane's bit if its episode has ended."""
+    lanes.state[lane] = state = world.cells[half + index(1)]
+    tape.reward[i] = world.rewards[(half >> index(1)) + index(1)]
+    return index(np.uint32(state) >> 31) << lane
+
+
+@inline
+def _step_in_cache(world: Any, lanes: Any, tape: Any, i: Any, live: Any, salt: int, policy: Any, cells: int) -> Any:
+    """For a world whose pairs each have `cells` cells."""
+    waiting = live
+    while waiting:
+        lane, waiting = pop(waiting)
+        pair, draw = _act(world, lanes, tape, i, lane, salt, policy, BLOCK, policy.sure)
+        own = index(8 * cells * pair)
+        half = own if cells == 1 else _pick(world.cells, own, compiled_rules.alias_spot(0, cells, draw))
+        live ^= _land(world, lanes, tape, i, lane, half)
+        i = after(i)
+    return i, live
 
 
 @pasted
-def advance(
-    world: Any, lanes: Any, tape: Any, head: Any, end: Any, t: int, limits: Any, width: int, epsilon_limit: Any
-) -> Any:
-    """Step t of the lanes listed at [head, end) of the tape. Lists those that go on, and gives that list's end.
+def _step(world: Any, lanes: Any, tape: Any, steps: Any, live: Any, salt: int, policy: Any, forced: bool) -> Any:
+    """In two loops, so that each can prefetch for the other."""
+    i, waiting = steps, live
+    while waiting:
+        lane, waiting = pop(waiting)
+        pair, draw = _act(world, lanes, tape, i, lane, salt, policy, policy.width, None)
+        if forced:
+            tape.step[i].pair = pair = np.int64(lanes.start_pair[lane])
+        lanes.spot[lane] = spot = _spot(world, pair, draw)
+        prefetch(world.cells, 8 * compiled_rules.alias_cell(spot)[0])
+        i = after(i)
+    i, waiting, stride = steps, live, policy.rows_a_state * policy.width
+    while waiting:
+        lane, waiting = pop(waiting)
+        live ^= _land(world, lanes, tape, i, lane, _pick(world.cells, index(0), lanes.spot[lane]))
+        prefetch(policy.limits, lanes.state[lane] * stride)
+        prefetch(world.first_cell, 0 if world.cells_each else lanes.state[lane] * world.actions)
+        i = after(i)
+    return i, live
 
-    It is two loops because each then has a short chain of dependent look-ups, and can prefetch for the other.
-    """
-    if t == 0 and world.starts_at_pairs:
-        for lane in range(end):
-            lanes.spot[lane] = _spot(world, np.int64(tape[lane].pair), np.int64(lanes.draws[index(2) * lane]), False)
-    elif width == BLOCK and world.cells_each and len(world.cells) <= _CELLS_IN_CACHE:
-        _act(world, lanes, tape, head, end, limits, BLOCK, epsilon_limit, True)
-        return _land(world, lanes, tape, head, end, t, limits, 0, True)
-    else:
-        _act(world, lanes, tape, head, end, limits, width, epsilon_limit, False)
-    return _land(world, lanes, tape, head, end, t, limits, _stride(width, epsilon_limit), False)
+
+@inline
+def is_in_cache(world: Any) -> bool:
+    """Whether the world is small, narrow and even enough for `_step_in_cache`."""
+    return world.actions <= BLOCK and world.cells_each > 0 and len(world.cells) <= _CELLS_IN_CACHE
+
+
+@pasted
+def advance(world: Any, lanes: Any, tape: Any, steps: Any, live: Any, t: int, policy: Any) -> Any:
+    """Put step t of the live lanes on the tape, after its `steps`. Gives the steps then, and the lanes that go on."""
+    salt, forced = compiled_rules.salt(t), t == 0 and world.starts_at_pairs
+    if forced or not is_in_cache(world):
+        return _step(world, lanes, tape, steps, live, salt, policy, forced)
+    if world.cells_each == 1:
+        return _step_in_cache(world, lanes, tape, steps, live, salt, policy, 1)
+    return _step_in_cache(world, lanes, tape, steps, live, salt, policy, world.cells_each)
 
 
 @inline
 def play(world: Any, lanes: Any, tape: Any, key: int, begin: int, count: int, limits: Any) -> Any:
-    """Play a group of episodes under a fixed policy. Those that were cut are left listed at [steps, end)."""
-    begin_episodes(world, lanes, tape, key, begin, count, begin)
-    head, end, t, width = index(0), index(count), 0, len(limits) // world.states
-    while head < end and t < world.cap:
-        head, end, t = end, advance(world, lanes, tape, head, end, t, limits, width, None), t + 1
-    return head, end
+    """Play a group of episodes under a fixed policy. Gives the steps, and the lanes that were cut."""
+    begin_episodes(world, lanes, key, begin, count, begin)
+    policy = Acting(limits, len(limits) // world.states, 1, None, None)
+    steps, live, t = index(0), first_lanes(count), 0
+    while live and t < world.cap:
+        steps, live = advance(world, lanes, tape, steps, live, t, policy)
+        t += 1
+    return steps, live
 
 
 @inline
@@ -179,51 +230,54 @@ def first_time(seen: Any, item: Any, lane: Any) -> Any:
 
 
 @inline
-def walk_back(
-    lanes: Any,
-    tape: Any,
-    i: Any,
-    gamma: float,
-    estimator: Any,
-    ratio: Any,
-    offset: Any,
-    sums: Any,
-    plane: Any,
-    large: bool,
-) -> float:
-    """Add N, D and 1 of each of the first i steps to its sums. Gives the sum of their rewards.
+def add_step(
+    tape: Any, i: Any, later: float, weight: float, how: Any, ratio: Any, offset: Any, plane: Any
+) -> tuple[float, float]:
+    """Add a step's N, D and 1 to its sums. Takes u + c N of the step after and its own D, and hands both back.
 
-    `ratio` is None on-policy. `offset` is u, and None if the estimator neither bootstraps nor clips. `plane` is the
-    number of pairs in a table of sums, and None if every step counts in the first.
+    `how` is (gamma, the estimator, the sums). `ratio` is None on-policy. `offset` is u, and None if the estimator
+    neither bootstraps nor clips. `plane` is the number of pairs in a table of sums, or None if there is only one.
     """
+    gamma, estimator, sums = how
+    pair = tape.step[i].pair
+    slot = index(3) * (index(pair) if plane is None else pair + index(plane) * tape.step[i].plane)
+    total = compiled_rules.sample(tape.reward[i], 1.0 if ratio is None else weight, later, gamma)
+    if ratio is None:
+        sums[slot + index(TOTAL)] += total
+        sums[slot + index(COUNT)] += 1.0
+        return total, weight
+    rho = ratio[pair]
+    sums[slot + index(TOTAL)] += total
+    sums[slot + index(WEIGHT)] += weight
+    sums[slot + index(COUNT)] += 1.0
+    c, u = rho, -0.0  # adding -0.0 compiles to nothing
+    if offset is not None:
+        c, u = compiled_rules.trace(rho, estimator.clip), offset[pair] if estimator.bootstraps else 0.0
+    return compiled_rules.hand_back(total, weight, rho, c, u, estimator.d0, estimator.d1)
+
+
+@inline
+def walk_back(lanes: Any, tape: Any, i: Any, how: Any, ratio: Any, offset: Any, plane: Any, large: bool) -> float:
+    """`add_step` for each of the first i steps, from the last. Gives the sum of their rewards."""
     earned = 0.0
     while i:
         i -= index(1)
-        lane, pair, reward = tape[i].lane, tape[i].pair, tape[i].reward
-        slot = index(3) * (index(pair) if plane is None else pair + index(plane) * tape[i].plane)
         if large and i > index(24):
-            prefetch(sums, index(3) * tape[i - index(24)].pair)
+            prefetch(how[2], index(3) * tape.step[i - index(24)].pair)
             if ratio is not None:
-                prefetch(ratio, tape[i - index(24)].pair)
-        weight = 1.0 if ratio is None else lanes.weight[lane]
-        total = compiled_rules.sample(reward, weight, lanes.later[lane], gamma)
-        sums[slot + index(TOTAL)] += total
-        sums[slot + index(COUNT)] += 1.0
-        earned += reward
-        if ratio is None:
-            lanes.later[lane] = total
-        else:
-            rho = ratio[pair]
-            sums[slot + index(WEIGHT)] += weight
-            c, u = rho, -0.0  # adding -0.0 compiles to nothing
-            if offset is not None:
-                c, u = compiled_rules.trace(rho, estimator.clip), offset[pair] if estimator.bootstraps else 0.0
-            lanes.later[lane], lanes.weight[lane] = compiled_rules.hand_back(
-                total, weight, rho, c, u, estimator.d0, estimator.d1
-            )
+                prefetch(ratio, tape.step[i - index(24)].pair)
+        lane = tape.step[i].lane
+        earned += tape.reward[i]
+        later, weight = add_step(tape, i, lanes.later[lane], lanes.weight[lane], how, ratio, offset, plane)
+        lanes.later[lane] = later
+        if ratio is not None:
+            lanes.weight[lane] = weight
     return earned
 
 
 @inline
 def is_plain(estimator: Any) -> bool:
     return estimator.clip >= NO_CLIP and not estimator.bootstraps
+# 0
+# 1
+# 3

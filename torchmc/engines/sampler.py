@@ -61,9 +61,13 @@ def without_rewards(world: World, choice: Choice) -> World:
     return world._replace(cells=cells, rewards=rewards)
 
 
+def padded(actions: int) -> int:
+    return -(-actions // BLOCK) * BLOCK
+
+
 def behavior(policy: Tensor, target: Tensor, choice: Choice) -> Behavior:
     states, actions = policy.shape
-    limits, ratio = np.empty((states, -(-actions // BLOCK) * BLOCK), np.int32), np.empty((states, actions))
+    limits, ratio = np.empty((states, padded(actions)), np.int32), np.empty((states, actions))
     tables = policy.numpy(), target.numpy(), limits, ratio
     in_parallel(
         lambda share: _fill_behavior(actions, *(table[share].ravel() for table in tables)), shares_of(states, actions)
@@ -73,8 +77,11 @@ def behavior(policy: Tensor, target: Tensor, choice: Choice) -> Behavior:
 
 def exploring(env: Spaces, choice: Choice) -> tuple[Any, Any]:
     """The uniform policy and its limits, both flat."""
-    table = uniform(env.allowed)
-    return choice.put(table.numpy().ravel()), behavior(table, table, choice).limits.ravel()
+    allowed = env.allowed.numpy()
+    limits = np.full((len(allowed), padded(allowed.shape[1])), 0x7FFFFFFF, np.int32)
+    # Rounded up, so that counting them gives exactly `rules.uniform_choice`.
+    limits[:, : allowed.shape[1]] = ((allowed.cumsum(1) << 31) - 1) // allowed.sum(1, keepdims=True)
+    return choice.put(uniform(env.allowed).numpy().ravel()), choice.put(limits.ravel())
 
 
 @kernel

@@ -28,12 +28,12 @@ def play(world: World, limits: Limits, key: Tensor, episode: Tensor, round_begin
     stream, lane = rules.child(key, episode), torch.arange(len(key), device=key.device)
     drawer = rules.child(key, torch.full_like(key, round_begin)) if world.start_order == at.EACH_ROUND else stream
     starts = len(world.start_cells) // 8
-    spot = rules.alias_spot(0, starts, rules.draws(drawer, key.new_tensor(-1))[0])
+    spot = rules.alias_spot(0, starts, rules.draws(drawer, rules.salt(key.new_tensor(-1)))[0])
     spot = episode % starts << 31 if world.start_order == at.IN_TURN else spot
     state = world.start_cells[4 * _half(world.start_cells, spot) + 1].long()
     final, length, tape = torch.empty_like(key), torch.empty_like(key), []
     for t in range(world.cap):
-        for_action, for_outcome = rules.draws(stream[lane], key.new_tensor(t))
+        for_action, for_outcome = rules.draws(stream[lane], rules.salt(key.new_tensor(t)))
         if t == 0 and world.starts_at_pairs:
             pair = state
         else:

@@ -66,6 +66,7 @@ def _policy(
         total = zero + 1
     share, even = 1 / tl.where(live, total, 1.0), 1 / tl.where(live, choices, 1.0)
     explores = compiled_rules.explores(draw, compiled_rules.limit(epsilon).to(tl.int64) - 1)
+    rank = compiled_rules.uniform_choice(draw, choices.to(tl.int64))
     pair, chance, mean, running, given = row, zero, zero, zero, zero
     for action in range(ACTIONS):
         value, allowed = _entry(model, row + action, live)
@@ -73,8 +74,8 @@ def _policy(
         if LOWEST and KIND == GREEDY:
             core = tl.where(given > 0, 0.0, core)
             given += core
-        running += tl.where(explores, uniform, core)
-        pair += (compiled_rules.limit(running).to(tl.int64) - 1 < draw).to(tl.int32)
+        running, rank = running + core, rank - allowed.to(tl.int64)
+        pair += tl.where(explores, rank >= 0, compiled_rules.limit(running).to(tl.int64) - 1 < draw).to(tl.int32)
         prob = compiled_rules.mix(core, uniform, epsilon)
         chance, mean = tl.where(row + action == asked, prob, chance), mean + prob * value
     return pair, chance, mean
@@ -143,7 +144,7 @@ def learn(
             stream, state = begin_episodes(tables, starts, key, begin + lane, first, playing, ORDER)
             live, length, t = playing, tl.zeros([LANES], tl.int32), tl.zeros([], tl.int64)
             while any_lane(live) & (t < cap):
-                for_action, for_outcome = compiled_rules.draws(stream, t)
+                for_action, for_outcome = compiled_rules.draws(stream, compiled_rules.salt(t))
                 forced = length < (1 if AT_PAIRS else 0)
                 drawn = _policy(
                     model, state * ACTIONS, live & ~forced, temperature, epsilon, for_action, state, BEHAVIOR,

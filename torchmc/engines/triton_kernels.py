@@ -28,7 +28,7 @@ def _play(
     stream, state = begin_episodes(tables, starts, key, episode, 0, live, ORDER)
     length, t = tl.zeros([LANES], tl.int32), tl.zeros([], tl.int64)
     while any_lane(live) & (t < cap):
-        for_action, for_outcome = compiled_rules.draws(stream, t)
+        for_action, for_outcome = compiled_rules.draws(stream, compiled_rules.salt(t))
         forced = length < (1 if AT_PAIRS else 0)
         pair, row = state * ACTIONS, limits + state.to(tl.int64) * ((ACTIONS + 7) // 8 * 8)
         for action in tl.static_range(ACTIONS - 1):

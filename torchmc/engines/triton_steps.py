@@ -43,7 +43,7 @@ def begin_episodes(
     drawer = stream
     if ORDER == EACH_ROUND:
         drawer = compiled_rules.child(key, episode * 0 + round_begin)
-    draw, _ = compiled_rules.draws(drawer, tl.full([], -1, tl.int64))
+    draw, _ = compiled_rules.draws(drawer, compiled_rules.salt(tl.full([], -1, tl.int64)))
     spot = compiled_rules.alias_spot(draw * 0, starts, draw)
     if ORDER == IN_TURN:
         spot = (episode % starts) << 31
