@@ -65,13 +65,16 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_parallel(work: Callable, shares: Iterable) -> list:
     first, *others = shares
+    if not others:
+        return [work(first)]
     futures = [_pool(os.getpid()).submit(work, share) for share in others]
     return [work(first), *(future.result() for future in futures)]
 
 
 def split(count: int, parts: int) -> list[slice]:
     """Up to `parts` slices of nearly equal size that cover range(count)."""
-    parts = max(1, min(parts, count))
+    if (parts := min(parts, count)) <= 1:
+        return [slice(0, count)]
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from torchmc import policies
 from torchmc.errors import EstimateWarning, InputError, check_count
-from torchmc.exact.model import Rows, chain, look_ahead, pair_rows, sweep_chain
+from torchmc.exact.model import Rows, chain, pair_rows
+from torchmc.exact.sweeps import look_ahead, sweep_chain
 from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
@@ -46,9 +48,9 @@ def evaluate(mdp: MDP, policy: Any, *, horizon: int | None = None) -> Solution:
     return warned(mdp, solution(mdp, v, later, table, horizon))
 
 
-def values(mdp: MDP, policy: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:
+def values(mdp: MDP, policy: np.ndarray) -> np.ndarray:
     """[S], for a policy that is known to be valid."""
-    return chain_values(chain(mdp.derived(pair_rows), policy), mdp.gamma, guess)
+    return chain_values(chain(mdp.derived(pair_rows), policy), mdp.gamma)
 
 
 def chain_values(steps: Rows, gamma: float, guess: np.ndarray | None = None) -> np.ndarray:
@@ -62,8 +64,9 @@ def chain_values(steps: Rows, gamma: float, guess: np.ndarray | None = None) -> 
 
 
 def start_value(mdp: MDP, v: np.ndarray) -> float:
+    """A state that is no start may have no value."""
     start = mdp.start.numpy()
-    return float((start * np.where(start > 0, v, 0)).sum())
+    return float(np.add.reduce(start * (v if mdp.gamma < 1 else np.where(start > 0, v, 0))))
 
 
 def solution(mdp: MDP, v: np.ndarray, later: np.ndarray, policy: Tensor, horizon: int | None = None) -> Solution:
@@ -73,7 +76,7 @@ def solution(mdp: MDP, v: np.ndarray, later: np.ndarray, policy: Tensor, horizon
 
 
 def warned(mdp: MDP, found: Solution) -> Solution:
-    if endless := found.endless:
+    if mdp.gamma == 1 and (endless := found.endless):
         warnings.warn(
             f"Episodes from states {listed(mdp.states, endless)} may never end, so at gamma 1 they have no value "
             "(NaN). Use a gamma below 1, or a horizon.",
@@ -107,15 +110,22 @@ def _never_ending(steps: Rows) -> tuple[np.ndarray, np.ndarray]:
 
 
 def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarray | None:
-    """Shrink the Bellman residual by a factor, or with 0 down to rounding. None if the steps make too little way."""
+    """Shrink the residual by a factor, or with 0 down to rounding. None if the steps make too little way.
+
+    The system is that of a Gauss-Seidel sweep, which takes about half the steps of the Bellman equation's own.
+    """
     from scipy.sparse import linalg
 
-    def apply(x: np.ndarray) -> np.ndarray:
-        return x - look_ahead(unpaid, x, gamma)
+    def moved(rows: Rows, x: np.ndarray) -> np.ndarray:
+        """How far a sweep lowers x."""
+        swept = x.copy()
+        sweep_chain(rows, swept, gamma, 1)
+        return np.subtract(x, swept, out=swept)
 
-    unpaid, system = steps._replace(reward=np.zeros_like(v)), linalg.LinearOperator((len(v),) * 2, apply, dtype=float)
+    unpaid = steps._replace(reward=np.zeros_like(v))
+    system = linalg.LinearOperator((len(v), len(v)), partial(moved, unpaid), dtype=float)
     for _ in range(3):
-        residual = look_ahead(steps, v, gamma) - v
+        residual = -moved(steps, v)
         if (size := np.abs(residual).max()) <= (rounding := 1e-13 * np.abs(v).max()):
             return v
         with np.errstate(all="ignore"):  # the residual is scaled because SciPy's tests for breakdown are absolute

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from torchmc.errors import InputError, check_count
-from torchmc.exact.evaluation import STATES_TO_FACTORISE, Solution, check_model, krylov, solution, values, warned
-from torchmc.exact.model import chain, find_idle, improve, look_ahead, pair_rows, sweep_best
+from torchmc.exact.evaluation import STATES_TO_FACTORISE, Solution, chain_values, check_model, krylov, solution, warned
+from torchmc.exact.model import chain_of_actions, pair_rows
+from torchmc.exact.sweeps import fill_one_hot, find_idle, improve, look_ahead, sweep_best
 from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
@@ -43,10 +44,10 @@ def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
     v = np.zeros(len(action))
     if mdp.gamma == 1:
         _iterate_policies(mdp, sweeps=_SWEEPS)  # refuses a model whose values grow without bound
-        v = np.where(hopeless, -np.inf, values(mdp, _one_hot(mdp, action)))
+        v = np.where(hopeless, -np.inf, chain_values(chain_of_actions(rows, action), 1.0))
     for sweep in range(_MOST_SWEEPS):
         before = v[~hopeless]
-        sweep_best(rows, mdp.allowed.numpy(), v, action, mdp.gamma, 0.0, (sweep, sweep + 1), np.empty(mdp.shape[1]))
+        sweep_best(rows, mdp.allowed.numpy(), v, mdp.gamma, action, 0.0, sweep, sweep + 1)
         if watch:
             watch(_iterate(mdp, v, action))
         if np.abs(v[~hopeless] - before).max(initial=0) <= 1e-14 * np.abs(before).max(initial=0):
@@ -62,13 +63,15 @@ def _iterate_policies(mdp: MDP, sweeps: int, watch: Watcher | None = None) -> So
         v, sweeps = _approach(mdp, action)
     for improvement in range(_MOST_IMPROVEMENTS):
         if improvement or mdp.gamma < 1:  # at gamma 1, sweeps are safe only from a policy's own values
-            sweep_best(rows, allowed, v, action, mdp.gamma, noise, (0, sweeps), np.empty(mdp.shape[1]))
-        v = values(mdp, _one_hot(mdp, action), v)
+            settled = sweep_best(rows, allowed, v, mdp.gamma, action, noise, 0, sweeps)
+            if settled and mdp.gamma < 1:
+                return _iterate(mdp, v, action)
+        v = chain_values(chain_of_actions(rows, action), mdp.gamma, v)
         _refuse_unbounded(mdp, np.isnan(v) & ~hopeless)
         if watch:
             watch(_iterate(mdp, v, action))
         v[hopeless], noise = -np.inf, 1e-12 * np.abs(v[~hopeless]).max(initial=0)
-        if not improve(look_ahead(rows, v, mdp.gamma), allowed, action, noise):
+        if not improve(rows, allowed, v, mdp.gamma, action, noise):
             return _iterate(mdp, v, action)
     raise InputError(f"Policy iteration has not settled after {_MOST_IMPROVEMENTS:,} improvements. Use a lower gamma.")
 
@@ -77,9 +80,9 @@ def _approach(mdp: MDP, action: np.ndarray) -> tuple[np.ndarray, int]:
     """Policy iteration with rough evaluations, while they work. Gives V, and how many sweeps should follow."""
     rows, v = mdp.derived(pair_rows), np.zeros(len(action))
     for sweep in range(20):
-        if improve(look_ahead(rows, v, mdp.gamma), mdp.allowed.numpy(), action, 0.0) < 10 and sweep:
+        if improve(rows, mdp.allowed.numpy(), v, mdp.gamma, action, 0.0) < 10 and sweep:
             return v, 0
-        if (rough := krylov(chain(rows, _one_hot(mdp, action)), v, mdp.gamma, 1e-2)) is None:
+        if (rough := krylov(chain_of_actions(rows, action), v, mdp.gamma, 3e-2)) is None:
             break
         v = rough
     return v, _SWEEPS
@@ -135,10 +138,10 @@ def _refuse_unbounded(mdp: MDP, states: np.ndarray) -> None:
 
 def _one_hot(mdp: MDP, action: np.ndarray) -> np.ndarray:
     policy = np.zeros(mdp.shape)
-    policy[np.arange(len(action)), action] = 1
+    fill_one_hot(action, policy)
     return policy
 
 
 def _iterate(mdp: MDP, v: np.ndarray, action: np.ndarray) -> Solution:
-    v = np.where(np.isfinite(v), v, np.nan)
+    v = v.copy() if mdp.gamma < 1 else np.where(np.isfinite(v), v, np.nan)
     return solution(mdp, v, v, torch.from_numpy(_one_hot(mdp, action)))

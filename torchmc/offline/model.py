@@ -7,7 +7,8 @@ import numpy as np
 
 from torchmc.episodes import Episodes
 from torchmc.exact.evaluation import chain_values
-from torchmc.exact.model import Rows, chain, look_ahead
+from torchmc.exact.model import Rows, chain
+from torchmc.exact.sweeps import look_ahead
 from torchmc.offline.steps import Fit
 
 
