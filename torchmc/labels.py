@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 Labels = tuple[str, ...] | range
 """A range stands for states or actions that are known only by their index."""
 
@@ -20,10 +22,13 @@ def compact(texts: Sequence[str]) -> Labels:
     return range(len(texts)) if all(text == str(i) for i, text in enumerate(texts)) else tuple(texts)
 
 
-def positions(labels: Sequence[object], within: Labels) -> list[int]:
+def positions(labels: Sequence[object], within: Labels) -> np.ndarray:
     """Where each label stands among others, or -1."""
+    if isinstance(labels, range) and within == range(len(within)):
+        numbers = np.arange(labels.start, labels.stop, labels.step)
+        return np.where((numbers >= 0) & (numbers < len(within)), numbers, -1)
     place = {str(label): i for i, label in enumerate(within)}
-    return [place.get(str(label), -1) for label in labels]
+    return np.array([place.get(str(label), -1) for label in labels], np.int64)
 
 
 def listed(labels: Labels, chosen: Sequence[int], most: int = 8) -> str:

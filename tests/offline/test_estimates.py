@@ -318,3 +318,10 @@ def test_indices_may_repeat_and_reorder():
     log = log_of([("a", 0, 1), ("a", 0, 2)], [("a", 0, 3)])
     assert log[np.array([1, 0, 0])].reward.tolist() == [3, 1, 2, 1, 2]
     assert log[::-1].length.tolist() == [1, 2]
+
+
+def test_retrace_from_a_log_settles_on_the_optimal_values():
+    mdp = mc.envs.gridworld(gamma=0.95)  # moves are certain, so the log's own optimum is the exact one
+    learnt = mc.control(mc.rollout(mdp, "uniform", episodes=2000), gamma=0.95, hold_out=0)
+    seen = learnt.count[0] > 0
+    assert learnt.q[0][seen].tolist() == approx(mc.exact.solve(mdp).q[seen].tolist(), abs=1e-3)

@@ -55,7 +55,8 @@ def as_yaml(contents: Any) -> str:
 
 
 def write_result(job: Job, kind: str, result: dict[str, Any]) -> dict[str, Any]:
-    write_config(job)
+    if (job.folder / RESULT).exists() or not (job.folder / ".hydra" / "config.yaml").exists():
+        write_config(job)
     return write_json(job.folder / RESULT, {"kind": kind, **result, "overrides": job.overrides, "config": job.config})
 
 

@@ -15,6 +15,7 @@ from torchmc.mdp import MDP
 from torchmc.simulator import Simulator
 
 _DENSE_STATES = 100  # up to here, solving every run's dense system at once is the quickest
+_POLICIES_AT_ONCE = 256
 
 
 class Scorer:
@@ -40,16 +41,18 @@ class Scorer:
 
     def values(self, policy: np.ndarray) -> np.ndarray:
         """[runs]: the start value of each policy of [runs, S, A]. NaN for one that has none."""
-        if not self._dense:
-            return np.array([start_value(self.mdp, values(self.mdp, np.ascontiguousarray(table))) for table in policy])
+        solve = self._solve_dense if self._dense else self._solve_sparse
+        blocks = [policy[share] for share in split(len(policy), len(policy) // _POLICIES_AT_ONCE)]
+        return np.concatenate([solve(block) for block in blocks])
+
+    def _solve_dense(self, policy: np.ndarray) -> np.ndarray:
         moves, reward = self._dense_model
+        chains = np.einsum("rsa,sat->rst", policy, moves)
+        v = np.linalg.solve(np.eye(len(moves)) - chains, (policy * reward).sum(-1, keepdims=True))
+        return (v[..., 0] * self.mdp.start.numpy()).sum(1)
 
-        def solve(share: slice) -> np.ndarray:
-            chain = np.einsum("rsa,sat->rst", policy[share], moves)
-            v = np.linalg.solve(np.eye(len(moves)) - chain, (policy[share] * reward).sum(-1, keepdims=True))
-            return (v[..., 0] * self.mdp.start.numpy()).sum(1)
-
-        return np.concatenate([solve(share) for share in split(len(policy), len(policy) // 256)])
+    def _solve_sparse(self, policy: np.ndarray) -> np.ndarray:
+        return np.array([start_value(self.mdp, values(self.mdp, np.ascontiguousarray(table))) for table in policy])
 
     def q_error(self, q: Tensor) -> np.ndarray:
         """[runs]: the root mean square of Q - Q*, over the pairs with data."""

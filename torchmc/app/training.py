@@ -41,6 +41,7 @@ class Training:
         if self.scorer:
             self.scorer.optimum  # noqa: B018  (it refuses a model that has none)
         self.curves, self.seconds = [Curves(plan.runs) for plan in batch], [0.0] * len(batch)
+        self.scores: dict[int, dict[str, Any]] = {}  # of each job's latest point
         self.totals_at_point = np.zeros(self.learner.runs.totals.shape)
         for i, (plan, share) in enumerate(zip(batch, self.learner.shares)):
             if saved := plan.checkpoint:
@@ -96,7 +97,8 @@ class Training:
         result, totals = learner.result(i), on_host(learner.runs.totals[share])
         since, played = (totals - self.totals_at_point[share]).T, learner.episodes - max(curves.x, default=0)
         self.totals_at_point[share] = totals
-        values = {"greedy_value": self._score(i, result, self.episodes // (8 * points))["greedy_value"]}
+        self.scores[i] = self._score(i, result, self.episodes // (8 * points))
+        values = {"greedy_value": self.scores[i]["greedy_value"]}
         if self.scorer:
             values["q_error"] = self.scorer.q_error(result.q)
         values |= {"sampled_return": since[at.RETURNS] / played, "episode_length": since[at.STEPS] / played}
@@ -151,7 +153,8 @@ class Training:
 
     def _finish(self, i: int, board: Any) -> dict[str, Any]:
         learnt = self.learner.result(i)
-        result = self._score(i, learnt, min(_SCORING_EPISODES, self.episodes // 2))
+        exact_score = self.scores.get(i) if self.scorer else None
+        result = exact_score or self._score(i, learnt, min(_SCORING_EPISODES, self.episodes // 2))
         result |= {name: getattr(learnt, name) for name in ("episodes", "steps", "engine", "cut_share")}
         result |= {"seconds": self.seconds[i], "device": str(self.learner.choice.device)}
         tables = {name: getattr(learnt, name) for name in ("policy", "q", "v", "count")}

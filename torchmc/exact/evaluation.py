@@ -16,7 +16,7 @@ from torchmc.exact.sweeps import look_ahead, sweep_chain
 from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
-_SWEEP_ENTRIES = 400_000  # as long as a sparse factorisation takes to set up
+_SWEEP_ENTRIES = 200_000  # as long as a sparse factorisation takes to set up
 STATES_TO_FACTORISE = 1500
 
 
@@ -140,6 +140,15 @@ def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarra
     return None
 
 
+def _cheap_to_factorise(steps: Rows) -> bool:
+    """Tiny; or small and regular, like a grid, whose moves change a state's number in only a few ways."""
+    states = len(steps.reward)
+    if not 200 < states <= STATES_TO_FACTORISE:
+        return states <= 200
+    jumps = steps.next_state + np.repeat(np.arange(states, 0, -1), np.diff(steps.first))
+    return np.count_nonzero(np.bincount(jumps)) < states / 4
+
+
 def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
     """v = r + gamma P v, by the cheapest method that works.
 
@@ -148,13 +157,15 @@ def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
     """
     if sweep_chain(steps, v, gamma, max(4, _SWEEP_ENTRIES // (len(steps.prob) + len(v)))):
         return v
-    if len(v) > STATES_TO_FACTORISE and (settled := krylov(steps, v, gamma, 0.0)) is not None:
+    if not _cheap_to_factorise(steps) and (settled := krylov(steps, v, gamma, 0.0)) is not None:
         return settled
     from scipy.sparse import eye_array, linalg
 
-    system = eye_array(len(v), format="csr") - gamma * steps.matrix(len(v))
+    system = eye_array(len(v), format="csr") - steps._replace(prob=gamma * steps.prob).matrix(len(v))
     try:
-        return linalg.splu(system.tocsc()).solve(steps.reward)
+        # The transpose is already in the form that SuperLU takes. Small factors are too sparse to repay its blocks.
+        tuning = {"relax": 1, "panel_size": 1} if len(v) <= STATES_TO_FACTORISE else {}
+        return linalg.splu(system.T, **tuning).solve(steps.reward, "T")
     except RuntimeError:
         raise InputError(
             "Episodes end too seldom for their values to be computed in float64. Use a gamma below 1, or a horizon."

@@ -23,6 +23,7 @@ from torchmc.simulator import Simulator
 
 DEFAULT_EPISODES = 100_000
 _GROUPS = 64
+_SMALL_TABLE = 2**16  # pairs
 _PAIRS_AT_ONCE = 2**22
 
 
@@ -41,11 +42,13 @@ class Prediction:
         self._source, self._key, self._start, self._bootstrap = source, key, start, cut == "bootstrap"
         self.episodes, self.engine = episodes, engine
         self._span = np.zeros_like(key), np.full_like(key, episodes)
-        self._sums, doubtful = self._tally(key, *self._span)
+        tails = Tails(source, key, *self._span) if self._bootstrap else None
+        self._sums = tails.sums() if tails else source.sums(key, *self._span, None)
+        self._tail = tails.tail if tails else None
         self.steps = int(self._sums.steps.sum())
         self.cut_share = float(self._sums.cut_at.sum()) / (episodes * len(key))
         self.q = torch.from_numpy(self._sums.q.estimate())  # [runs, S, A]
-        self.converged = not doubtful or self._withhold_guesses()
+        self.converged = not (tails and tails.doubtful) or self._withhold_guesses()
 
     @cached_property
     def v(self) -> Tensor:
@@ -110,25 +113,34 @@ class Prediction:
             )
         return overall <= 0.01
 
-    def _tally(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray) -> tuple[Sums, bool]:
-        if not self._bootstrap:
-            return self._source.sums(key, begin, end, None), False
-        tails = Tails(self._source, key, begin, end)
-        return tails.sums(), tails.doubtful
+    @property
+    def _tails_carry_weight(self) -> bool:
+        return self._bootstrap and self.cut_share * reach(self._source) >= 0.1 * self._sums.steps.mean() / self.episodes
 
     def _grouping(self) -> tuple[int, float]:
-        """How many groups, and by what to widen their standard error.
+        """How many groups, and by what to widen their standard error: with few, Student's t matters.
 
         Where tails carry weight each group values its own, and for that it needs many episodes that end or fade out.
-        With so few groups, Student's t matters.
+        Each group also costs a pass over the table, which for a large one is most of the cost.
         """
-        if not self._bootstrap or self.cut_share * reach(self._source) < 0.1 * self._sums.steps.mean() / self.episodes:
-            return min(self.episodes, _GROUPS), 1.0
+        groups = _GROUPS if self.q[0].numel() <= max(_SMALL_TABLE, self._sums.steps.mean() / _GROUPS) else _GROUPS // 4
+        if self._tails_carry_weight:
+            endings = self.episodes * (1 - self.cut_share * self._source.gamma**self._source.longest)
+            groups = min(groups, int(np.clip(endings // 100, 4, _GROUPS // 2)))
+        elif groups == _GROUPS:
+            return min(self.episodes, groups), 1.0
         from scipy.special import stdtrit
 
-        endings = self.episodes * (1 - self.cut_share * self._source.gamma**self._source.longest)
-        groups = min(self.episodes, int(np.clip(endings // 100, 4, _GROUPS // 2)))
+        groups = min(self.episodes, groups)
         return groups, stdtrit(groups - 1, 0.975) / 1.96
+
+    def _group_sums(self, runs: slice, begin: np.ndarray, end: np.ndarray) -> Sums:
+        """Of the groups of episodes [begin, end), run after run."""
+        key = self._key[runs]
+        batch = key.repeat(len(begin)), np.tile(begin, len(key)), np.tile(end, len(key))
+        if self._tails_carry_weight:
+            return Tails(self._source, *batch).sums()
+        return self._source.sums(*batch, None if self._tail is None else self._tail[runs].repeat(len(begin), 0))
 
     @cached_property
     def _errors(self) -> Errors:
@@ -138,10 +150,8 @@ class Prediction:
         q, v, value = Spread(self.q.numpy()), Spread(self.v.numpy()), Spread(np.zeros(len(self._key)))
         pull = Quotient(self._start + np.zeros_like(self._sums.v.weight), self._sums.v.weight).estimate()
         for runs in split(len(self._key), -(-len(self._key) * groups * pairs // _PAIRS_AT_ONCE)):
-            key = self._key[runs]
-            for some in split(groups, -(-len(key) * groups * pairs // _PAIRS_AT_ONCE)):
-                begin, end = (np.tile(bounds[some], len(key)) for bounds in (edges[:-1], edges[1:]))
-                sums = self._tally(key.repeat(some.stop - some.start), begin, end)[0]
+            for some in split(groups, -(-(runs.stop - runs.start) * groups * pairs // _PAIRS_AT_ONCE)):
+                sums = self._group_sums(runs, edges[:-1][some], edges[1:][some])
                 q.add(runs, sums.q)
                 moved = np.where(self._start > 0, v.add(runs, sums.v) * pull[runs, None], 0).sum(-1).ravel()
                 value.add(runs, Quotient(moved, np.full_like(moved, 1 / groups)))

@@ -1,24 +1,29 @@
 """Learning a policy from a log."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchmc import estimators, policies, rules
+from torchmc import estimators, policies
+from torchmc.compiled import in_parallel, index, kernel, split, threads
+from torchmc.engines.numba_steps import compiled_rules
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_count, check_number
 from torchmc.learn.learner import Control
 from torchmc.learn.options import Options, preset
+from torchmc.learn.sums import Quotient
 from torchmc.offline import cuts
 from torchmc.offline.estimate import estimate
 from torchmc.offline.logged import Weighting, check_gamma, counted_visits, samples
 from torchmc.offline.policies import behavior_on, check_log, log_ratio
 from torchmc.saved import Policy
 
-_MOST_ROUNDS = 200
+_MOST_ROUNDS, _MOST_STALLS = 500, 30
+_SETTLED = 1e-4  # a round's change to Q, over Q's size and the root of a pair's mean count
 _APPLY = ("estimator", "visits", "ties", "cut", "forgetting")
 
 
@@ -61,30 +66,77 @@ def control_from_log(
 
 
 def _learn(log: Episodes, options: Options, gamma: float) -> tuple[Tensor, Tensor]:
-    """Rounds of control in which each round is the whole log. Gives Q, NaN without data, and the counts."""
-    assert log.behavior_prob is not None
-    pair, estimator, pairs = log.pair.numpy(), estimators.named(options.estimator, gamma), log.shape[0] * log.shape[1]
-    counted = counted_visits(log, pair, pairs, options.visits == "first")
-    count = torch.from_numpy(np.bincount(pair[counted], minlength=pairs)).view(log.shape)
-    choices = (count > 0) | ~count.any(1, keepdim=True)
-    q, past = torch.zeros(2, *log.shape, dtype=torch.float64)
-    for k in range(1, _MOST_ROUNDS + 1):
-        target = policies.greedy(torch.where(past > 0, q, torch.nan), choices, ties=options.ties)
-        log_rho, v = log_ratio(target.numpy().ravel()[pair], log.behavior_prob.numpy()), (target * q).sum(1).numpy()
-        if k == 1:
-            log_rho[:] = 0  # start from the values of the logged policy, which every step tells about
-        u = None
-        if estimator.bootstraps:
-            u = rules.correction(np.minimum(np.exp(log_rho), estimator.clip), v[log.state], q.numpy().ravel()[pair])
-        found = samples(log, log_rho, gamma, estimator, u)
-        tail = np.where(log.cut.numpy() & (options.cut == "bootstrap"), v[log.final_state.numpy()], 0)
-        weighting = Weighting.of(pair, pairs, found.log_weight, counted, estimator.weighted)
-        sums = weighting.sum(slice(None), found.mean + found.reach * np.repeat(tail, log.length), pairs)
-        total, weight = torch.from_numpy(sums).view(2, *log.shape)
-        moved, before = (weight > 0) & total.isfinite(), q
-        # Weights are scaled afresh in each round, so a round counts by its number alone.
-        new = rules.update(q, past, total / weight, 1.0, q.new_zeros(()), float(k) ** options.forgetting)
-        q, past = torch.where(moved, new[0], q), torch.where(moved, new[1], past)
-        if k > 1 and (q - before).abs().max() <= 1e-6 * q.abs().max():
+    """Rounds of control in which each round is the whole log. Gives Q, NaN without data, and the counts.
+
+    A round replaces Q for as long as that brings it closer to rest. On a finite log the policy can go round in a
+    circle instead, so each round that makes no headway lowers the rate, as forgetting does.
+    """
+    rounds = _Rounds(log, options, gamma)
+    count = torch.from_numpy(np.bincount(rounds.pair[rounds.counted], minlength=math.prod(log.shape))).view(log.shape)
+    q = rounds.estimate(None, torch.zeros(log.shape, dtype=torch.float64))
+    known = q.isfinite()
+    choices, q = known | ~known.any(1, keepdim=True), torch.where(known, q, 0.0)
+    tolerance, least_change, stalls = _SETTLED * math.sqrt(known.sum() / count.sum()), math.inf, 0
+    for _ in range(_MOST_ROUNDS):
+        target = policies.greedy_among(q, choices, lowest=options.ties == "lowest")
+        step = rounds.estimate(target, q).sub_(q).nan_to_num_(0.0, 0.0, 0.0)
+        change = float(step.norm())
+        stalls, least_change = stalls + (change > 0.999 * least_change), min(change, least_change)
+        q += step * ((options.forgetting + 1) / (options.forgetting + 1 + stalls))
+        if change <= tolerance * q.norm() or stalls == _MOST_STALLS:
             break
-    return torch.where(past > 0, q, torch.nan), count
+    return torch.where(known, q, torch.nan), count
+
+
+class _Rounds:
+    def __init__(self, log: Episodes, options: Options, gamma: float) -> None:
+        assert log.behavior_prob is not None
+        self.log, self.gamma, self.estimator = log, gamma, estimators.named(options.estimator, gamma)
+        self.pair, self.behavior = log.pair.numpy(), log.behavior_prob.numpy()
+        self.counted = counted_visits(log, self.pair, math.prod(log.shape), options.visits == "first")
+        self.has_tail = log.cut.numpy() & (options.cut == "bootstrap")
+
+    def estimate(self, target: Tensor | None, q: Tensor) -> Tensor:
+        """[S, A]: one pass's Q, NaN without weight. The target None is the logged policy, which every step tells of."""
+        log, pairs = self.log, q.numel()
+        v = np.zeros(len(q)) if target is None else (target * q).sum(1).numpy()
+        tail = np.where(self.has_tail, v[log.final_state.numpy()], 0)
+        if target is not None and self.estimator.bootstraps:
+            tables = np.stack([target.numpy().ravel(), q.numpy().ravel(), v.repeat(q.shape[1])], 1)
+            sums = self._bootstrapped(tables, tail)
+        else:
+            log_rho = np.zeros(log.steps) if target is None else log_ratio(target.numpy().ravel()[self.pair], self.behavior)
+            found = samples(log, log_rho, self.gamma, self.estimator)
+            sample = found.mean + found.reach * np.repeat(tail, log.length) if tail.any() else found.mean
+            weighting = Weighting.of(self.pair, pairs, found.log_weight, self.counted, self.estimator.weighted)
+            sums = weighting.sum(slice(None), sample, pairs)
+        return torch.from_numpy(Quotient(*sums).estimate()).view(log.shape)
+
+    def _bootstrapped(self, tables: np.ndarray, tail: np.ndarray) -> np.ndarray:
+        """[2, S * A]. Clipped traces cannot overflow, so these sums need no logarithms."""
+        steps = self.pair, self.log.reward.numpy(), self.behavior, self.counted
+        edges = np.concatenate([[0], self.log.length.numpy().cumsum()])
+
+        def work(share: slice) -> np.ndarray:
+            sums = np.zeros((len(tables), 2))
+            _add_samples(steps, edges[share.start : share.stop + 1], tail[share], tables, self.gamma, self.estimator, sums)
+            return sums
+
+        return sum(in_parallel(work, split(len(tail), min(threads(), self.log.steps // (4 * len(tables) + 2**15))))).T
+
+
+@kernel
+def _add_samples(steps: Any, edges: Any, tail: Any, tables: Any, gamma: float, estimator: Any, sums: Any) -> None:
+    """`tables` has a row for each pair: the target's probability, Q, and its state's V."""
+    pairs, reward, behavior, counted = steps
+    for episode in range(len(tail)):
+        later, weight = tail[episode], 1.0
+        for i in range(edges[episode + 1] - 1, edges[episode] - 1, -1):
+            pair, total = index(pairs[i]), compiled_rules.sample(reward[i], weight, later, gamma)
+            if counted[i]:
+                sums[pair, 0] += total
+                sums[pair, 1] += weight if estimator.weighted else 1.0
+            rho = tables[pair, 0] / behavior[i]
+            c = compiled_rules.trace(rho, estimator.clip)
+            u = compiled_rules.correction(c, tables[pair, 2], tables[pair, 1])
+            later, weight = compiled_rules.hand_back(total, weight, rho, c, u, estimator.d0, estimator.d1)

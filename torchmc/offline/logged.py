@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from torchmc import estimators, ragged
+from torchmc import estimators
 from torchmc.compiled import kernel
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_number
@@ -24,36 +24,32 @@ class Samples(NamedTuple):
     reach: np.ndarray
 
 
-def samples(
-    log: Episodes, log_rho: np.ndarray, gamma: float, estimator: Estimator, u: np.ndarray | None = None
-) -> Samples:
+def samples(log: Episodes, log_rho: np.ndarray, gamma: float, estimator: Estimator) -> Samples:
+    """For an estimator that does not bootstrap."""
     out = Samples(*np.empty((3, log.steps)))
-    _walk_back(log.reward.numpy(), log.length.numpy(), log_rho, np.empty(0) if u is None else u, gamma, estimator, out)
+    _walk_back(log.reward.numpy(), log.length.numpy(), log_rho, gamma, estimator, out)
     return out
 
 
 @kernel
-def _walk_back(reward: Any, length: Any, log_rho: Any, u: Any, gamma: float, estimator: Any, out: Any) -> None:
-    """N / D obeys g = r + gamma (u' + c' D' / D g'), in which nothing grows with the weights."""
-    log_d0, log_d1, log_clip, i = np.log(estimator.d0), np.log(estimator.d1), np.log(estimator.clip), len(reward)
+def _walk_back(reward: Any, length: Any, log_rho: Any, gamma: float, estimator: Any, out: Any) -> None:
+    """N / D obeys g = r + gamma c' D' / D g', in which nothing grows with the weights."""
+    log_d0, log_d1, log_clip = np.log(estimator.d0), np.log(estimator.d1), np.log(estimator.clip)
+    i = len(reward)
     for episode in range(len(length) - 1, -1, -1):
         i -= 1
         out.log_weight[i], out.mean[i], out.reach[i] = 0.0, reward[i], gamma
         for _ in range(length[episode] - 1):
             i -= 1
-            carried = log_rho[i + 1] + out.log_weight[i + 1]
+            carried = log_d1 + log_rho[i + 1] + out.log_weight[i + 1]
             if estimator.d0 == 0:
-                out.log_weight[i], factor = log_d1 + carried, gamma / estimator.d1
+                out.log_weight[i], factor = carried, gamma / estimator.d1
             else:
-                out.log_weight[i] = np.logaddexp(log_d0, log_d1 + carried) if estimator.d1 else log_d0
-                factor = (
-                    gamma * np.exp(min(log_rho[i + 1], log_clip) + out.log_weight[i + 1] - out.log_weight[i])
-                    if gamma
-                    else 0.0
-                )
-            out.mean[i] = (
-                reward[i] + (gamma * u[i + 1] if len(u) else 0.0) + (factor * out.mean[i + 1] if factor else 0.0)
-            )
+                out.log_weight[i] = np.logaddexp(log_d0, carried) if estimator.d1 else log_d0
+                growth = min(log_rho[i + 1], log_clip) + out.log_weight[i + 1] - out.log_weight[i]
+                factor = gamma * np.exp(growth) if gamma else 0.0
+            # A factor of 0 must also stop what has overflowed.
+            out.mean[i] = reward[i] + (factor * out.mean[i + 1] if factor else 0.0)
             out.reach[i] = factor * out.reach[i + 1] if factor else 0.0
 
 
@@ -85,9 +81,21 @@ class Weighting(NamedTuple):
 
 
 def counted_visits(log: Episodes, item: np.ndarray, items: int, first_visit: bool) -> np.ndarray:
-    if not first_visit:
-        return np.ones(log.steps, bool)
-    return ragged.first_visits(ragged.episode_of(log.length), torch.from_numpy(item), items).numpy()
+    """[N] bool"""
+    counted = np.ones(log.steps, bool)
+    if first_visit:
+        _mark_first_visits(item, log.length.numpy(), np.full(items, -1), counted)
+    return counted
+
+
+@kernel
+def _mark_first_visits(item: Any, length: Any, last_episode: Any, first: Any) -> None:
+    """`ragged.first_visits` without its sort, which on a large log takes longer than all else."""
+    begin = 0
+    for episode in range(len(length)):
+        for i in range(begin, begin + length[episode]):
+            first[i], last_episode[item[i]] = last_episode[item[i]] != episode, episode
+        begin += length[episode]
 
 
 @dataclass(frozen=True)
@@ -126,10 +134,8 @@ class Logged:
             if tail is not None and cut.any():
                 worth = np.repeat(np.where(cut, tail[row, final], 0), np.diff(self.edges[first : last + 1]))
                 sample = sample + self.samples.reach[steps] * worth
-            q[:, row], v[:, row] = (
-                self.pairs.sum(steps, sample, states * actions),
-                self.states.sum(steps, sample, states),
-            )
+            q[:, row] = self.pairs.sum(steps, sample, states * actions)
+            v[:, row] = self.states.sum(steps, sample, states)
             count[row] = np.bincount(self.pairs.item[steps], self.counted[steps], states * actions)
             cut_at[row] = np.bincount(final[cut].clip(0), minlength=states)
         played, shape = self.edges[key + end] - self.edges[key + begin], (rows, states, actions)
@@ -149,10 +155,8 @@ def logged(
     pair, state, (states, actions) = log.pair.numpy(), log.state.long().numpy(), log.shape
     log_rho = log_ratio(target_on(log, pair, target).prob, behavior_on(log, pair, behavior))
     coefficients = estimators.named(estimator, gamma)
-    found, counted = (
-        samples(log, log_rho, gamma, coefficients),
-        counted_visits(log, pair, states * actions, first_visit),
-    )
+    found = samples(log, log_rho, gamma, coefficients)
+    counted = counted_visits(log, pair, states * actions, first_visit)
     first_in_state = counted_visits(log, state, states, first_visit)
     return Logged(
         log=log,
