@@ -62,6 +62,8 @@ if __name__ == "__main__":
         lambda: mc.control(grid, "boltzmann", starts="one_pair", visits="first"),
         lambda: mc.control(grid, "offpolicy_retrace", behavior="uniform", target="boltzmann", ties="lowest"),
         lambda: mc.control(grid, "incremental", ties="lowest", cut="terminal"),
+        lambda: mc.control(grid, "onpolicy", round_size=1),
+        lambda: mc.control(grid, "offpolicy_weighted", round_size=10_000),
     ):
         try:
             work()

@@ -63,6 +63,13 @@ def test_control(method, options, other):
 
 
 @pytest.mark.parametrize("other", OTHERS)
+@pytest.mark.parametrize(("size", "episodes"), [(1, 6), (300, 700)], ids=["sparse rounds", "shared rounds"])
+def test_control_in_tiny_and_large_rounds(size, episodes, other):
+    options = {"round_size": size, "episodes": episodes, "visits": "first"}
+    assert_same_control(small_mdp(0, states=7, max_steps=3), "offpolicy_weighted", options, other)
+
+
+@pytest.mark.parametrize("other", OTHERS)
 @pytest.mark.parametrize(
     ("estimator", "visits"), [*((name, "every") for name in FOR_PREDICTION), ("weighted", "first")]
 )
@@ -110,7 +117,7 @@ def test_the_triton_kernels_compile_for_an_h100():
         [sys.executable, Path(__file__).with_name("compile_for_h100.py")], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    assert [int(size) > 1000 for size in done.stdout.split()] == [True] * 7
+    assert [int(size) > 1000 for size in done.stdout.split()] == [True] * 9
 
 
 def test_a_second_process_compiles_nothing():

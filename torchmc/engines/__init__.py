@@ -10,14 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchmc.compiled import threads
 from torchmc.engines.records import Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
 from torchmc.errors import InputError, check_choice
 from torchmc.estimators import Estimator
 
 ENGINES = ("auto", "torch", "numba", "triton")
 CPU = torch.device("cpu")
-_EPISODES_TO_FILL_A_GPU = 8192
-_EPISODES_TO_REPAY_A_GPU = 2**20  # starting CUDA takes a second or so
+ROUND_TO_FILL_WARPS = 256  # on a GPU, a round this large is shared by several warps; a smaller one gets one
+# What a GPU needs to beat each thread of the CPU, taking a warp at 2 million steps a second and a thread at 100.
+_EPISODES_AT_ONCE = 2048
+_STEPS_TO_REPAY_A_LAUNCH = 2**18
+_STEPS_TO_REPAY_STARTING_CUDA = 2**27
+_STEPS_AN_EPISODE = 50  # a guess
 
 
 class Engine(Protocol):
@@ -60,8 +65,7 @@ def choose(engine: str, device: str | torch.device, *, at_once: int, episodes: i
     """Settle "auto". `at_once` is how many of the `episodes` can be played side by side."""
     check_choice("engine", engine, ENGINES)
     if device == "auto":
-        wide = at_once >= _EPISODES_TO_FILL_A_GPU and episodes >= _EPISODES_TO_REPAY_A_GPU
-        wanted = engine == "triton" or (engine == "auto" and wide)
+        wanted = engine == "triton" or (engine == "auto" and _gpu_is_quicker(at_once, episodes))
         device = "cuda" if wanted and torch.cuda.is_available() and find_spec("triton") else "cpu"
     place = _device(device)
     if engine == "auto":
@@ -73,6 +77,11 @@ def choose(engine: str, device: str | torch.device, *, at_once: int, episodes: i
     if engine == "triton" and place.type == "cpu" and os.environ.get("TRITON_INTERPRET") != "1":
         raise InputError("engine=triton needs a CUDA GPU (or TRITON_INTERPRET=1, to debug). Use engine=auto.")
     return Choice(engine, place)
+
+
+def _gpu_is_quicker(at_once: int, episodes: int) -> bool:
+    least_steps = _STEPS_TO_REPAY_A_LAUNCH if torch.cuda.is_initialized() else _STEPS_TO_REPAY_STARTING_CUDA
+    return at_once >= _EPISODES_AT_ONCE * threads() and episodes * _STEPS_AN_EPISODE >= least_steps * threads()
 
 
 def check_memory(needed: int, device: torch.device, what: str) -> None:

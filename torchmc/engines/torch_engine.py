@@ -118,12 +118,17 @@ def learn(world: World, method: Method, rounds: Rounds, runs: Runs, player: Play
         for begin, end in _chunks(first, min(first + method.round_size, rounds.end), world.cap * count):
             played = player(core, numbers[at.EPSILON].ravel(), runs.key, begin, end, first)
             _add_round(world, method, runs, played, rho.ravel(), u, v, sums)
-        total, weight, visits = sums.view(count, -1, 3).unbind(-1)
-        weight = weight if method.estimator.weighted else visits
-        new = rules.update(runs.q, runs.weight, total, weight, numbers[at.RATE, :, 0], numbers[at.GAIN, :, 0])
-        for table, values in zip((runs.q, runs.weight), new):
-            table.copy_(torch.where(weight > 0, values, table))
-        runs.count.add_(visits.long())
+        update(runs, sums.view(count, -1, 3), rounds.schedule[runs.setting, k], method.estimator)
+
+
+def update(runs: Runs, sums: Tensor, numbers: Tensor, estimator: Estimator) -> None:
+    """Fold a round's sums [R, S * A, 3] into Q. `numbers` is each run's row of the schedule."""
+    total, weight, visits = sums.unbind(-1)
+    weight = weight if estimator.weighted else visits
+    new = rules.update(runs.q, runs.weight, total, weight, numbers[:, at.RATE, None], numbers[:, at.GAIN, None])
+    for table, values in zip((runs.q, runs.weight), new):
+        table.copy_(torch.where(weight > 0, values, table))
+    runs.count.add_(visits.long())
 
 
 def _policies(method: Method, q: Tensor, allowed: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:

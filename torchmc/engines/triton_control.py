@@ -1,7 +1,7 @@
 """Triton's kernel for control. One program is one run: there is no launch and no host between its rounds.
 
-A lane works out its state's policy from Q when it needs it, so nothing is kept up to date but Q itself.
-`model` is (the run's Q, allowed, the fixed behaviour), and `numbers` points at the round's row of the schedule.
+Where several programs SHARE a run, a launch is one round, and leaves its sums to the host. `numbers` points at the
+round's row of the schedule.
 """
 
 import triton
@@ -9,6 +9,7 @@ import triton.language as tl
 from triton.language import tensor
 
 from torchmc.engines import records
+from torchmc.engines.triton_policies import policy
 from torchmc.engines.triton_steps import (
     LANES,
     add_sample,
@@ -22,63 +23,9 @@ from torchmc.engines.triton_steps import (
     write_step,
 )
 
-GREEDY, SOFTMAX, FIXED = map(tl.constexpr, (records.GREEDY, records.SOFTMAX, records.FIXED))
 EPSILON, TEMPERATURE, RATE, GAIN = map(tl.constexpr, (records.EPSILON, records.TEMPERATURE, records.RATE, records.GAIN))
 TARGET_EPSILON, TARGET_TEMPERATURE = map(tl.constexpr, (records.TARGET_EPSILON, records.TARGET_TEMPERATURE))
 SCHEDULE_COLUMNS, TOTALS_COLUMNS = map(tl.constexpr, (records.SCHEDULE_COLUMNS, records.TOTALS_COLUMNS))
-
-
-@triton.jit
-def _entry(model: tensor, pair: tensor, live: tensor) -> tensor:
-    return tl.load(model[0] + pair, live, 0.0), tl.load(model[1] + pair, live, 0) != 0
-
-
-@triton.jit
-def _weight(model: tensor, pair: tensor, live: tensor, top: tensor, scale: tensor, KIND: tl.constexpr) -> tensor:
-    value, allowed = _entry(model, pair, live)
-    if KIND == GREEDY:
-        weight = compiled_rules.tied(value, top).to(tl.float64)
-    elif KIND == SOFTMAX:
-        weight = compiled_rules.softmax_weight(tl.where(allowed, value, top), top, scale)
-    else:
-        weight = tl.load(model[2] + pair, live, 0.0)
-    return tl.where(allowed, weight, 0.0)
-
-
-@triton.jit
-def _policy(
-    model: tensor, row: tensor, live: tensor, temperature: tensor, epsilon: tensor, draw: tensor, asked: tensor,
-    KIND: tl.constexpr, RELATIVE: tl.constexpr, LOWEST: tl.constexpr, ACTIONS: tl.constexpr,
-) -> tensor:  # fmt: skip
-    """For the state whose pairs begin at `row`: the pair that the draw picks, the probability of the pair `asked`,
-    and the state's value. The compiler drops whichever of them a caller ignores."""
-    zero = tl.zeros([LANES], tl.float64)
-    top, bottom, choices, total = zero - float("inf"), zero + float("inf"), zero, zero
-    for action in range(ACTIONS):
-        value, allowed = _entry(model, row + action, live)
-        top, bottom = tl.where(allowed & (value > top), value, top), tl.where(allowed & (value < bottom), value, bottom)
-        choices += allowed.to(tl.float64)
-    top, bottom = tl.where(live, top, 0.0), tl.where(live, bottom, 0.0)
-    scale = compiled_rules.softmax_scale(top, bottom, temperature, tl.full([LANES], RELATIVE, tl.int1))
-    for action in range(ACTIONS):
-        total += _weight(model, row + action, live, top, scale, KIND)
-    if LOWEST and KIND == GREEDY:
-        total = zero + 1
-    share, even = 1 / tl.where(live, total, 1.0), 1 / tl.where(live, choices, 1.0)
-    explores = compiled_rules.explores(draw, compiled_rules.limit(epsilon).to(tl.int64) - 1)
-    rank = compiled_rules.uniform_choice(draw, choices.to(tl.int64))
-    pair, chance, mean, running, given = row, zero, zero, zero, zero
-    for action in range(ACTIONS):
-        value, allowed = _entry(model, row + action, live)
-        core, uniform = _weight(model, row + action, live, top, scale, KIND) * share, tl.where(allowed, even, 0.0)
-        if LOWEST and KIND == GREEDY:
-            core = tl.where(given > 0, 0.0, core)
-            given += core
-        running, rank = running + core, rank - allowed.to(tl.int64)
-        pair += tl.where(explores, rank >= 0, compiled_rules.limit(running).to(tl.int64) - 1 < draw).to(tl.int32)
-        prob = compiled_rules.mix(core, uniform, epsilon)
-        chance, mean = tl.where(row + action == asked, prob, chance), mean + prob * value
-    return pair, chance, mean
 
 
 @triton.jit
@@ -91,13 +38,16 @@ def _update(
     listed: tensor,
     numbers: tensor,
     WEIGHTED: tl.constexpr,
+    SPARSE: tl.constexpr,
 ) -> None:
-    """Fold the round's sums into the pairs that it visited, and clear them."""
+    """Fold the round's sums into the pairs that are listed, which if it is not SPARSE are all, and clear them."""
     done = listed * 0
     while done < listed:
         place = done + tl.arange(0, LANES)
         live = place < listed
-        pair = tl.load(visited + place, live, 0)
+        pair = place
+        if SPARSE:
+            pair = tl.load(visited + place, live, 0)
         slot = sums + 3 * pair.to(tl.int64)
         # Atomics bypass the L1 cache, so these loads must too.
         total, visits = tl.load(slot, live, 0.0, volatile=True), tl.load(slot + 2, live, 0.0, volatile=True)
@@ -117,20 +67,23 @@ def _update(
         done += LANES
 
 
-@triton.jit(do_not_specialize=["starts", "states", "cap", "round_size", "rounds", "words"])
+@triton.jit(do_not_specialize=["starts", "states", "cap", "round_size", "rounds", "words", "parts", "copies"])
 def learn(
     tables: tensor, fixed: tensor, constants: tensor, span: tensor, schedule: tensor, runs: tensor, tape: tensor,
     seen: tensor, sums: tensor, visited: tensor, starts: tensor, states: tensor, cap: tensor, round_size: tensor,
-    rounds: tensor, words: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr, AT_PAIRS: tl.constexpr,
+    rounds: tensor, words: tensor, parts: tensor, copies: tensor, ACTIONS: tl.constexpr, ORDER: tl.constexpr,
+    AT_PAIRS: tl.constexpr, SHARE: tl.constexpr, SPARSE: tl.constexpr,
     FIRST_VISIT: tl.constexpr, BOOTSTRAP: tl.constexpr, BEHAVIOR: tl.constexpr, TARGET: tl.constexpr,
     RELATIVE: tl.constexpr, ON_POLICY: tl.constexpr, LOWEST: tl.constexpr, WEIGHTED: tl.constexpr,
     CORRECTS: tl.constexpr,
 ) -> None:  # fmt: skip
-    run, lane, pairs = tl.program_id(0).to(tl.int64), tl.arange(0, LANES), states.to(tl.int64) * ACTIONS
+    program, lane, pairs = tl.program_id(0).to(tl.int64), tl.arange(0, LANES), states.to(tl.int64) * ACTIONS
+    run, part = program // parts, program % parts
     gamma, d0, d1, clip = tl.load(constants), tl.load(constants + 1), tl.load(constants + 2), tl.load(constants + 3)
     key, q, past, count = tl.load(runs[0] + run), runs[2] + run * pairs, runs[3] + run * pairs, runs[4] + run * pairs
-    tape, seen = tape + run * cap * LANES + lane, seen + run * words * LANES + lane
-    sums, visited, model = sums + run * pairs * 3, visited + run * pairs, (q, tables[4], fixed)
+    tape, seen = tape + program * cap * LANES + lane, seen + program * words * LANES + lane
+    sums, visited = sums + (run * copies + part % copies) * pairs * 3, visited + run * pairs
+    model = q, tables[4], fixed
     numbers = schedule + tl.load(runs[1] + run) * rounds * SCHEDULE_COLUMNS
     zero, no_draw = tl.zeros([LANES], tl.float64), tl.zeros([LANES], tl.int64)
     steps, cuts, earned, weights, squares = zero, zero, zero, zero, zero
@@ -138,7 +91,8 @@ def learn(
     while first < last:
         epsilon, temperature = tl.load(numbers + EPSILON), tl.load(numbers + TEMPERATURE)
         target_epsilon, target_temperature = tl.load(numbers + TARGET_EPSILON), tl.load(numbers + TARGET_TEMPERATURE)
-        begin, end, listed = first, tl.minimum(first + round_size, last), tl.zeros([], tl.int32)
+        begin, end = first + part * LANES, tl.minimum(first + round_size, last)
+        listed = tl.zeros([], tl.int32) + (0 if SPARSE else states * ACTIONS)
         while begin < end:
             playing = begin + lane < end
             stream, state = begin_episodes(tables, starts, key, begin + lane, first, playing, ORDER)
@@ -146,7 +100,7 @@ def learn(
             while any_lane(live) & (t < cap):
                 for_action, for_outcome = compiled_rules.draws(stream, compiled_rules.salt(t))
                 forced = length < (1 if AT_PAIRS else 0)
-                drawn = _policy(
+                drawn = policy(
                     model, state * ACTIONS, live & ~forced, temperature, epsilon, for_action, state, BEHAVIOR,
                     RELATIVE, LOWEST, ACTIONS,
                 )  # fmt: skip
@@ -159,7 +113,7 @@ def learn(
                 live, t = live & (landed >= 0), t + 1
             steps, cuts, later, weight = steps + length.to(tl.float64), cuts + live.to(tl.float64), zero, zero + 1
             if BOOTSTRAP:
-                later = _policy(
+                later = policy(
                     model, state * ACTIONS, live, target_temperature, target_epsilon, no_draw, state, TARGET,
                     RELATIVE and ON_POLICY, LOWEST, ACTIONS,
                 )[2]  # fmt: skip
@@ -168,15 +122,18 @@ def learn(
                 live = t < length
                 pair, reward, flags = read_step(tables, tape, t, live)
                 total, counted = compiled_rules.sample(reward, weight, later, gamma), live & (flags == 0)
-                new = counted & (add_sample(sums + 3 * pair.to(tl.int64), total, weight, counted) == 0)
-                tl.store(visited + listed + tl.cumsum(new.to(tl.int32), 0) - 1, pair, new)
-                listed, earned, rho, u = listed + tl.sum(new.to(tl.int32)), earned + reward, zero + 1, zero
+                visits = add_sample(sums + 3 * pair.to(tl.int64), total, weight, counted)
+                if SPARSE:  # this waits for the atomic to come back, which a small table need not
+                    new = counted & (visits == 0)
+                    tl.store(visited + listed + tl.cumsum(new.to(tl.int32), 0) - 1, pair, new)
+                    listed += tl.sum(new.to(tl.int32))
+                earned, rho, u = earned + reward, zero + 1, zero
                 if not ON_POLICY:
                     row = pair - pair % ACTIONS
-                    b = _policy(
+                    b = policy(
                         model, row, live, temperature, epsilon, no_draw, pair, BEHAVIOR, RELATIVE, LOWEST, ACTIONS
                     )
-                    pi = _policy(
+                    pi = policy(
                         model, row, live, target_temperature, target_epsilon, no_draw, pair, TARGET, False, LOWEST,
                         ACTIONS,
                     )  # fmt: skip
@@ -190,10 +147,11 @@ def learn(
                 if FIRST_VISIT:
                     forget(seen, pair, live)
             weight = tl.where(playing, weight, 0.0)
-            weights, squares, begin = weights + weight, squares + weight * weight, begin + LANES
-        tl.debug_barrier()
-        _update(q, past, count, sums, visited, listed, numbers, WEIGHTED)
-        tl.debug_barrier()
+            weights, squares, begin = weights + weight, squares + weight * weight, begin + parts * LANES
+        if not SHARE:
+            tl.debug_barrier()
+            _update(q, past, count, sums, visited, listed, numbers, WEIGHTED, SPARSE)
+            tl.debug_barrier()
         first, numbers = end, numbers + SCHEDULE_COLUMNS
     columns = steps, cuts, earned, weights, squares
     for column in tl.static_range(TOTALS_COLUMNS):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchmc.engines import triton_control, triton_kernels
+from torchmc.engines import ROUND_TO_FILL_WARPS, torch_engine, triton_control, triton_kernels
 from torchmc.engines.records import GREEDY, SOFTMAX, Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
 from torchmc.engines.triton_steps import LANES
 from torchmc.estimators import Estimator
@@ -14,6 +14,7 @@ from torchmc.estimators import Estimator
 WARP: int = LANES.value
 _PROGRAMS = 4096
 _SCRATCH_BYTES = 2**31
+_PAIRS_AN_EPISODE = 16  # up to this many, going over the whole table costs a round less than listing its visits
 
 
 def launch(kernel: Any, programs: int, world: World, *arguments: Any, **named: Any) -> None:
@@ -32,11 +33,9 @@ def tally(
     rows, pairs, planes = len(batch.key), len(behavior.ratio), 1 + first_visit
     groups, words = max(1, -(-int((batch.end - batch.begin).max()) // WARP)), _words(world, first_visit)
     programs = min(rows * groups, _PROGRAMS, _programs_that_fit(world, words))
-    copies = max(1, min(256, programs, 2**20 // (rows * pairs)))  # one copy of a small table serialises the atomics
-    sums, cut_at = (
-        behavior.ratio.new_zeros(copies, rows, planes, pairs, 3),
-        behavior.ratio.new_zeros(rows, world.states),
-    )
+    copies = _copies(programs, rows * pairs)
+    sums = behavior.ratio.new_zeros(copies, rows, planes, pairs, 3)
+    cut_at = behavior.ratio.new_zeros(rows, world.states)
     steps = torch.zeros_like(batch.key)
     launch(
         triton_kernels.tally, programs, world, *behavior, _constants(world, estimator),
@@ -64,21 +63,48 @@ def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> lis
 
 
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
+    """A program takes a whole run; or, where runs are too few to fill the GPU and rounds large, part of each round."""
     (count, pairs), words = runs.q.shape, _words(world, method.first_visit)
-    target = method.behavior if method.on_policy else SOFTMAX if method.softmax_target else GREEDY
+    parts = min(method.round_size // WARP, min(_PROGRAMS, _programs_that_fit(world, words)) // count)
+    if method.round_size >= max(ROUND_TO_FILL_WARPS, pairs // 256) and parts >= ROUND_TO_FILL_WARPS // WARP:
+        return _share_rounds(world, method, rounds, runs, parts)
     size = min(count, _programs_that_fit(world, words, 28 * pairs))
-    sums, visited = runs.q.new_zeros(size, pairs, 3), runs.q.new_empty(size, pairs, dtype=torch.int32)
-    scratch, span = _scratch(world, size, words), runs.key.new_tensor([rounds.begin, rounds.end])
+    sums, visited = runs.q.new_zeros(size, 1, pairs, 3), runs.q.new_empty(size, pairs, dtype=torch.int32)
+    memory = *_scratch(world, size, words), sums, visited
     for first in range(0, count, size):
-        share = tuple(table[first : first + size] for table in runs)
-        launch(
-            triton_control.learn, len(share[0]), world, method.fixed, _constants(world, method.estimator), span,
-            rounds.schedule, share, *scratch, sums, visited, round_size=method.round_size,
-            rounds=rounds.schedule.shape[1], words=words, FIRST_VISIT=method.first_visit,
-            BOOTSTRAP=method.bootstrap_cuts, BEHAVIOR=method.behavior, TARGET=target,
-            RELATIVE=method.relative_temperature, ON_POLICY=method.on_policy, LOWEST=method.lowest_ties,
-            WEIGHTED=method.estimator.weighted, CORRECTS=method.estimator.bootstraps,
-        )  # fmt: skip
+        _launch_control(world, method, rounds, Runs(*(table[first : first + size] for table in runs)), memory, 1)
+
+
+def _share_rounds(world: World, method: Method, rounds: Rounds, runs: Runs, parts: int) -> None:
+    count, pairs = runs.q.shape
+    sums = runs.q.new_empty(count, _copies(parts, count * pairs), pairs, 3)
+    scratch = _scratch(world, count * parts, _words(world, method.first_visit))
+    memory = *scratch, sums, runs.q.new_empty(1, dtype=torch.int32)
+    for k, first in enumerate(range(rounds.begin, rounds.end, method.round_size)):
+        schedule = rounds.schedule[:, k : k + 1].contiguous()
+        sums.zero_()
+        _launch_control(world, method, Rounds(first, min(first + method.round_size, rounds.end), schedule), runs, memory, parts)
+        torch_engine.update(runs, sums.sum(1), schedule[runs.setting, 0], method.estimator)
+
+
+def _launch_control(world: World, method: Method, rounds: Rounds, runs: Runs, memory: tuple, parts: int) -> None:
+    count, pairs = runs.q.shape
+    target = method.behavior if method.on_policy else SOFTMAX if method.softmax_target else GREEDY
+    span, copies = runs.key.new_tensor([rounds.begin, rounds.end]), memory[2].shape[1]
+    launch(
+        triton_control.learn, count * parts, world, method.fixed, _constants(world, method.estimator), span,
+        rounds.schedule, tuple(runs), *memory, round_size=method.round_size, rounds=rounds.schedule.shape[1],
+        words=_words(world, method.first_visit), parts=parts, copies=copies, SHARE=parts > 1,
+        SPARSE=parts == 1 and pairs > _PAIRS_AN_EPISODE * method.round_size, FIRST_VISIT=method.first_visit,
+        BOOTSTRAP=method.bootstrap_cuts, BEHAVIOR=method.behavior, TARGET=target, RELATIVE=method.relative_temperature,
+        ON_POLICY=method.on_policy, LOWEST=method.lowest_ties, WEIGHTED=method.estimator.weighted,
+        CORRECTS=method.estimator.bootstraps,
+    )  # fmt: skip
+
+
+def _copies(programs: int, pairs: int) -> int:
+    """Of a table of sums. With one copy of a small table, the atomics would wait for each other."""
+    return max(1, min(256, programs, 2**20 // pairs))
 
 
 def _constants(world: World, estimator: Estimator) -> Tensor:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from torchmc import engines, estimators, policies
+from torchmc.compiled import threads
 from torchmc.engines import records as at
 from torchmc.engines import sampler
 from torchmc.errors import EstimateWarning, InputError, check_count
@@ -85,11 +86,13 @@ class Learner:
             self.choice, self.world = env.choose(engine, device), env.world()
             self._learn: Any = partial(self.choice.engine.learn, player=env.play_round)  # type: ignore[call-arg]
         else:
-            at_once = total * options.round_size
+            size = options.round_size
+            at_once = total * (size if size >= engines.ROUND_TO_FILL_WARPS else min(size, 32))
             self.choice = engines.choose(engine, device, at_once=at_once, episodes=total * episodes)
             self.world, self._learn = sampler.world(env, self.choice, options.starts), self.choice.engine.learn
-        bytes_a_pair = 160 if self.choice.name == "torch" else 56
-        engines.check_memory(total * pairs * bytes_a_pair, self.choice.device, f"{total:,} runs")
+        workers = min(total, threads()) if self.choice.name == "numba" else 0
+        bytes_a_pair = total * (160 if self.choice.name == "torch" else 56) + workers * 32
+        engines.check_memory(pairs * bytes_a_pair, self.choice.device, f"{total:,} runs")
         self.method = _method(options, env, self.choice)
         ends = accumulate(member.runs for member in members)
         self.shares = [slice(end - member.runs, end) for member, end in zip(members, ends)]
