@@ -5,7 +5,8 @@ from hydra import compose, initialize_config_dir
 
 import torchmc as mc
 from benchmarks.timing import heading, row
-from torchmc.app import command, presets
+from torchmc.app import presets
+from torchmc.app.jobs import CONF, plain
 from torchmc.app.scoring import Scorer
 from torchmc.learn.options import PRESETS
 
@@ -13,9 +14,9 @@ RUNS = 20
 
 if __name__ == "__main__":
     presets.register()
-    with initialize_config_dir(command.CONF, version_base="1.3"):
+    with initialize_config_dir(CONF, version_base="1.3"):
         names = "grid", "frozenlake", "frozenlake8x8", "cliffwalking", "taxi"
-        configs = {name: command.plain(compose("train", [f"env={name}"])) for name in names}
+        configs = {name: plain(compose("train", [f"env={name}"])) for name in names}
     scorers = {name: Scorer(presets.make_env(config)) for name, config in configs.items()}
     heading("Method", *names)
     row("episodes", *(f"{config['env']['episodes']:,}" for config in configs.values()))

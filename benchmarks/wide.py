@@ -56,10 +56,14 @@ def shapes() -> None:
         ((100, 4, 4), 20, True, 10_000),
         ((1_000_000, 8, 4), 50, True, 2),
     ]:
-        ending = {"termination": 1 / length, "max_steps": 400} if ends_by_chance else {"termination": 0, "max_steps": length}
+        ending = (
+            {"termination": 1 / length, "max_steps": 400} if ends_by_chance else {"termination": 0, "max_steps": length}
+        )
         mdp = mc.envs.random_mdp(*shape, **ending)
         size = {"episodes": max(100, 20_000_000 // length // runs), "runs": runs, "cut": "terminal"}
-        found = rates({"predict": partial(mc.predict, mdp, "uniform", **size), "control": partial(mc.control, mdp, **size)})
+        found = rates(
+            {"predict": partial(mc.predict, mdp, "uniform", **size), "control": partial(mc.control, mdp, **size)}
+        )
         name = " x ".join(f"{side:,}" for side in shape)
         row(name, f"{length:,}", f"{runs:,}", *(f"{rate:.0f}" for rate in found.values()))
 
@@ -80,7 +84,11 @@ def logs() -> None:
             "predict": lambda log=log, target=target: mc.predict(log, target, gamma=0.95).stderr,
             "control": partial(mc.control, log, gamma=0.95),
         }
-        row(f"{states:,} x {actions}", f"{length:,}", *(1e6 * took / log.steps for took, _ in race(programs, 1).values()))
+        row(
+            f"{states:,} x {actions}",
+            f"{length:,}",
+            *(1e6 * took / log.steps for took, _ in race(programs, 1).values()),
+        )
 
 
 def scaling() -> None:

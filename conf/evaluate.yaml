@@ -28,4 +28,4 @@ rewards: on_action # or on_arrival: a row's reward is for the action before, and
 one_step: false # every row is a whole episode
 files: null # separate or continued, where episodes could run on from one file to the next
 decimal: null # '.' or ',', where numbers such as 1,234 leave it open
-encoding: utf-8 # or utf-16, latin-1
+encoding: utf-8 # or cp1252, utf-16, gbk and so on

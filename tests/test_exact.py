@@ -112,3 +112,29 @@ def test_large_models_satisfy_the_bellman_equation(mdp):
     best, uniform = mc.exact.solve(mdp), mc.exact.evaluate(mdp, "uniform")
     assert_same(best.q.amax(1), best.v, 1e-11)
     assert_same(uniform.q.mean(1), uniform.v, 1e-11)
+
+
+def from_rows(rows, **options):
+    columns = zip(("state", "action", "next_state", "prob", "reward", "terminated"), zip(*rows))
+    return mc.MDP.load(dict(columns), start="s", missing="forbid", **options)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_huge_penalty_elsewhere_hides_no_small_gain(solver):
+    rows = [("s", "a", "end", 1, 1, 1), ("s", "b", "s", 1, 0.10001, 0), ("s", "c", "pit", 1, 0, 0)]
+    assert solver(from_rows([*rows, ("pit", "a", "end", 1, -1e12, 1)], gamma=0.9)).value == approx(1.0001, rel=1e-11)
+
+
+def test_a_huge_penalty_elsewhere_blurs_no_value_of_a_large_model():
+    plain = mc.envs.random_mdp(3000, gamma=0.99, termination=0.01)
+    tables = {name: getattr(plain, name).clone() for name in ("next_state", "prob", "reward", "terminated", "start")}
+    tables["next_state"].clamp_(min=1)  # nothing leads to state 0
+    without = mc.exact.solve(mc.MDP(**tables, gamma=0.99))
+    tables["reward"][0] = -1e12
+    assert_same(mc.exact.solve(mc.MDP(**tables, gamma=0.99)).v[1:], without.v[1:], 1e-10)
+
+
+def test_a_reward_on_the_way_into_an_endless_loss_is_not_unbounded():
+    rows = [("s", "a", "end", 1, 1, 1), ("s", "b", "trap", 1, 0, 0), ("trap", "a", "pit", 1, 1, 0)]
+    with pytest.warns(UserWarning, match="pit, trap may never end"):
+        assert mc.exact.solve(from_rows([*rows, ("pit", "a", "pit", 1, -1, 0)], gamma=1)).value == 1

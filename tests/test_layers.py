@@ -13,6 +13,16 @@ LAYERS = [
     {"train", "evaluate", "report"},
 ]
 ONLY_FOR_THE_APP = {"hydra", "omegaconf", "tensorboard", "matplotlib"}
+# The only upward imports, each inside a function: `MDP.load`, `Episodes.read`, `predict` on a log, and their like.
+CONVENIENCES = {
+    "mdp.py": ["envs"],
+    "policies.py": ["exact"],
+    "gym.py": ["simulator"],
+    "episodes.py": ["offline"],
+    "prediction.py": ["offline"],
+    "control.py": ["offline"],
+    "learner.py": ["offline"],
+}
 
 
 def layer(name):
@@ -27,9 +37,11 @@ def layer(name):
 )
 def test_imports_run_one_way(part):
     for path in [*(ROOT / "torchmc").glob(f"{part}.py"), *(ROOT / "torchmc" / part).rglob("*.py")]:
-        for node in ast.parse(path.read_text("utf-8")).body:
+        tree = ast.parse(path.read_text("utf-8"))
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 for package, *inner in ((prefix + alias.name).split(".") for alias in node.names):
                     needs = layer(inner[0]) if package == "torchmc" else layer("app") * (package in ONLY_FOR_THE_APP)
-                    assert needs <= layer(part), f"{path} imports {ast.unparse(node)}"
+                    excused = node not in tree.body and CONVENIENCES.get(path.name) == inner[:1]
+                    assert needs <= layer(part) or excused, f"{path} imports {ast.unparse(node)}"

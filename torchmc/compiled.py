@@ -1,86 +1,48 @@
-"""How this package uses Numba: compiler settings, the disk cache, threads, and a few hints to the processor."""
+"""How this package uses Numba: the compiler's settings, and its cache on disk."""
 
 import hashlib
-import math
-import os
 import sys
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, event, types
-from numba.extending import intrinsic
+from llvmlite import binding as llvm
+from numba.core import event
 
-BLOCK = 8  # `count_below` compares this many limits at once
 index = np.uint64  # an unsigned index spares Numba's test for negative ones
 
 # Kernels allocate nothing, so reference counting (an atomic operation for every array passed) can be off.
 _SETTINGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_instruction: Callable[[Callable], Any] = intrinsic
-_NO_WRAPPER: dict[str, Any] = {"no_cpython_wrapper": True}
-inline: Callable[[Callable], Any] = numba.njit(forceinline=True, **_SETTINGS, **_NO_WRAPPER)
+INLINE_SETTINGS: dict[str, Any] = _SETTINGS | {"forceinline": True, "no_cpython_wrapper": True}
+inline: Callable[[Callable], Any] = numba.njit(**INLINE_SETTINGS)
 # For a large function with one caller: pasted in before compiling, so that it is not also compiled on its own.
 pasted: Callable[[Callable], Any] = numba.njit(inline="always", **_SETTINGS)
+# The files whose code or constants go into kernels of other files.
+_INLINED = "compiled.py", "instructions.py", "rules.py", "estimators.py", "engines/records.py", "engines/numba_*.py"
 
 
 def kernel(function: Callable) -> Any:
     """Compiled once per machine, and run without the GIL.
 
     Numba's cache notices changes only to the function's own file. Its key includes the function's name, so the
-    name carries a digest of every file whose code gets inlined.
+    name carries a digest of every file whose code gets inlined. It covers the processor too, since the cache has no
+    lock, and a cluster's different nodes may fill it at once.
     """
     function.__qualname__ += "_" + _digest()
-    return numba.njit(cache=True, nogil=True, **_SETTINGS)(function)
+    try:
+        return numba.njit(cache=True, nogil=True, **_SETTINGS)(function)
+    except RuntimeError:  # neither the package's folder nor the user's can be written
+        return numba.njit(nogil=True, **_SETTINGS)(function)
 
 
 @cache
 def _digest() -> str:
-    package = Path(__file__).parent
-    shared = [
-        "compiled.py",
-        "rules.py",
-        "estimators.py",
-        "engines/records.py",
-        "engines/numba_steps.py",
-        "engines/numba_policies.py",
-    ]
-    return hashlib.sha256(b"".join((package / name).read_bytes() for name in shared)).hexdigest()[:10]
-
-
-def threads() -> int:
-    """NUMBA_NUM_THREADS, or else the cores that this process may use."""
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(threads(), "torchmc")
-
-
-def in_parallel(work: Callable, shares: Iterable) -> list:
-    first, *others = shares
-    if not others:
-        return [work(first)]
-    futures = [_pool(os.getpid()).submit(work, share) for share in others]
-    return [work(first), *(future.result() for future in futures)]
-
-
-def split(count: int, parts: int) -> list[slice]:
-    """Up to `parts` slices of nearly equal size that cover range(count)."""
-    if (parts := min(parts, count)) <= 1:
-        return [slice(0, count)]
-    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-
-
-def shares_of(rows: int, work_each: int) -> list[slice]:
-    """A share for each thread, if there is enough work to repay waking them."""
-    return split(rows, min(threads(), rows * work_each // 2**16))
+    paths = [path for pattern in _INLINED for path in sorted(Path(__file__).parent.glob(pattern))]
+    processor = llvm.get_host_cpu_name().encode()
+    return hashlib.sha256(processor + b"".join(path.read_bytes() for path in paths)).hexdigest()[:10]
 
 
 class _Announcer(event.Listener):
@@ -96,99 +58,3 @@ class _Announcer(event.Listener):
 
 
 event.register("numba:compile", _Announcer())
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.int64)])
-
-
-_TAYLOR = tuple((1 / math.factorial(n), 1 / math.factorial(n + 1)) for n in range(12, -1, -2))
-_ROUNDER = 1.5 * 2**52  # adding it rounds a float to an integer, which is then its low bits
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-
-
-@numba.njit(forceinline=True, fastmath={"contract"}, **_SETTINGS, **_NO_WRAPPER)
-def exp(x: float) -> float:
-    """e**x for x <= 0, to a few units in the last place. Unlike a call to the C library's, a loop of it vectorises."""
-    bounded = max(x, -708.0)
-    shifted = bounded * (1 / (_LN2_HIGH + _LN2_LOW)) + _ROUNDER
-    rest = bounded - (shifted - _ROUNDER) * _LN2_HIGH - (shifted - _ROUNDER) * _LN2_LOW
-    even = odd = 0.0  # two short chains of operations overlap, where one long chain would not
-    for of_even, of_odd in _TAYLOR:
-        even, odd = even * (rest * rest) + of_even, odd * (rest * rest) + of_odd
-    power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return (even + rest * odd) * power_of_two if x > -708 else 0.0
-
-
-@_instruction
-def take_next(typing: Any, counter: Any) -> Any:
-    """counter[0], which is then raised by 1. No two threads get the same number."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", data, ir.IntType(64)(1), "monotonic")
-
-    return types.int64(counter), generate
-
-
-@_instruction
-def after(typing: Any, i: Any) -> Any:
-    """i + 1, hidden from the optimiser, which then leaves the loop rolled.
-
-    An unrolled loop has several exits to mispredict, and that costs more than it saves when trips are few and vary.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [builder.add(arguments[0], word(1))], False)
-
-    return types.uint64(types.uint64), generate
-
-
-@_instruction
-def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """`yes if condition else no`, with the compiler told not to branch: it would mispredict."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        hide = ir.FunctionType(word, [word])
-        both = [builder.asm(hide, "", "=r,0", [builder.bitcast(value, word)], False) for value in arguments[1:]]
-        chosen = builder.select(arguments[0], *both)
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return builder.bitcast(chosen, arguments[1].type)
-
-    return yes(types.boolean, yes, yes), generate
-
-
-@_instruction
-def prefetch(typing: Any, array: Any, at: Any) -> Any:
-    """Start fetching array[at] from memory. An address outside the array is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])
-        return context.get_dummy_value()
-
-    return types.void(array, at), generate
-
-
-@_instruction
-def count_below(typing: Any, limits: Any, at: Any, draw: Any) -> Any:
-    """How many of the int32 `limits[at : at + BLOCK]` are under the draw: one vector comparison, and no branch."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(32), BLOCK)
-        row = builder.load(
-            builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer()), align=4
-        )
-        value = context.cast(builder, arguments[2], signature.args[2], types.int32)
-        one = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-        every = builder.shuffle_vector(one, one, vector([0] * BLOCK))
-        bits = builder.bitcast(builder.icmp_signed("<", row, every), ir.IntType(BLOCK))
-        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
-
-    return types.int64(limits, at, draw), generate

@@ -98,6 +98,11 @@ class Episodes:
         """[N] int64: state * A + action."""
         return self.action.long().add(self.state, alpha=len(self.actions))
 
+    @property
+    def visited(self) -> np.ndarray:
+        """[S] bool: the states in which the log takes an action."""
+        return np.bincount(self.state, minlength=len(self.states)) > 0
+
     def returns(self, gamma: float) -> Tensor:
         """[N]: the discounted sum of the rewards from each step to its episode's last."""
         return ragged.returns(self.reward, self.length, check_number("gamma", gamma, 0, 1))
@@ -107,7 +112,8 @@ class Episodes:
         tables.write(path, self._columns())
 
     def _columns(self, as_text: bool = False) -> dict[str, Any]:
-        episode, last = ragged.episode_of(self.length), ragged.last_steps(self.length)
+        episode = ragged.episode_of(self.length)
+        last = ragged.last_steps(self.length)
         flags = torch.zeros(2, self.steps, dtype=torch.int8)
         flags[:, last] = torch.stack([~self.cut, self.cut & ~self.unfinished]).to(torch.int8)
 

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
-_REAL = int, float, numbers.Real  # the last covers the others, but is slow to test
+_REAL: Any = int, float, numbers.Real  # the last covers the others, but is slow to test
 
 
 class InputError(ValueError):
@@ -39,6 +39,13 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
         span = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"
         raise InputError(f"{name} is {value}, but must be {span}.")
     return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Text such as "no" would pass for true."""
+    if isinstance(value, str) or value not in (True, False):
+        raise InputError(f"{name} is {value!r}, but must be true or false.")
+    return bool(value)
 
 
 def check_count(name: str, value: Any, low: int = 1, high: int = 2**53) -> int:

@@ -4,15 +4,16 @@ import hydra
 from omegaconf import DictConfig
 
 from torchmc.app import command
+from torchmc.app.jobs import CONF, current_job
 
 
-@hydra.main(config_path=command.CONF, config_name="evaluate", version_base="1.3")
+@hydra.main(config_path=CONF, config_name="evaluate", version_base="1.3")
 def evaluate(config: DictConfig) -> None:
     with command.importing():
         from torchmc.app import evaluating
 
     with command.plain_errors():
-        evaluating.run(command.current_job(config))
+        evaluating.run(current_job(config))
 
 
 def main() -> None:

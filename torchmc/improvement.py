@@ -32,7 +32,8 @@ def improve(mdp: MDP, v: Any, *, epsilon: float = 0.0) -> Tensor:
 
 def check(mdp: MDP, old: Any, new: Any, *, q: Any = None, tolerance: float = 0.0) -> Check:
     """Whether sum_a new(a|s) Q(s, a) >= V(s) everywhere, for the old policy's exact values or an estimate `q`."""
-    old, new = policies.checked(old, mdp, "old policy"), policies.checked(new, mdp, "new policy")
+    old = policies.checked(old, mdp, "old policy")
+    new = policies.checked(new, mdp, "new policy")
     q = exact.evaluate(mdp, old).q if q is None else shaped("q", q, mdp.shape, "[S, A]")
     advantage = torch.where((new != old) & ~mdp.terminal[:, None], (new - old) * q, 0.0).sum(1)
     rounding = 1e-10 * ((new - old).abs() * q.nan_to_num().abs()).sum(1)

@@ -31,7 +31,8 @@ class Layout:
         marks = self.marks
         known = (self.cell[:, 0] >= 0) & np.isfinite(values)
         place = np.ravel_multi_index(tuple(self.cell[known].T), marks.shape)
-        count, summed = np.bincount(place, minlength=marks.size), np.bincount(place, values[known], marks.size)
+        count = np.bincount(place, minlength=marks.size)
+        summed = np.bincount(place, values[known], marks.size)
         cells = np.where(count > 0, summed if total else summed / np.maximum(count, 1), np.nan).reshape(marks.shape)
         return np.where(marks == WALL, np.nan, cells)
 

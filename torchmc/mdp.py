@@ -108,10 +108,14 @@ class MDP:
         return self._derived[key]
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr(self).encode())
+        """Equal for models that play the same episodes and give them the same returns."""
+        return hashlib.sha256(repr(self).encode() + self.derived(MDP._digest_of_tables)).hexdigest()
+
+    def _digest_of_tables(self) -> bytes:
+        digest = hashlib.sha256()
         for table in self.next_state, self.prob, self.reward, self.terminated, self.start, self.allowed:
             digest.update(np.ascontiguousarray(table).data)
-        return digest.hexdigest()
+        return digest.digest()
 
     @classmethod
     def from_dense(
@@ -174,7 +178,9 @@ class MDP:
     def _find_terminal(self) -> Tensor:
         """[S]: the states that are no start and are entered, but only by terminating outcomes."""
         terminal = np.zeros(len(self.states), bool)
-        next_state, ends, possible = self.next_state.numpy(), self.terminated.numpy(), self.prob.numpy() > 0
+        next_state = self.next_state.numpy()
+        ends = self.terminated.numpy()
+        possible = self.prob.numpy() > 0
         terminal[next_state[possible & ends]] = True
         terminal[next_state[possible & ~ends]] = False
         return torch.from_numpy(terminal) & (self.start == 0)
@@ -189,7 +195,8 @@ class MDP:
             )
         state, action = (self.allowed & self.terminal[:, None] & (self.prob.sum(-1) == 0)).nonzero().unbind(1)
         self.prob[state, action, 0], self.reward[state, action, 0] = 1.0, 0.0
-        self.next_state[state, action, 0], self.terminated[state, action, 0] = state.int(), True
+        self.next_state[state, action, 0] = state.int()
+        self.terminated[state, action, 0] = True
         total = self.prob.sum(-1)
         off = self.allowed & ~((total - 1).abs() <= SUM_TOLERANCE)
         self._refuse(off, "probabilities that sum to {}", total, "Make them sum to 1, or do not allow the action.")
@@ -206,7 +213,9 @@ def _flags(name: str, values: Any, shape: tuple[int, ...], axes: str) -> Tensor:
 def _labels(name: str, labels: Sequence[object] | None, count: int) -> Labels:
     if labels is None or (isinstance(labels, range) and labels == range(count)):
         return range(count)
-    texts = tuple(map(str, labels))
+    texts = tuple(
+        label.decode() if isinstance(label, bytes) else str(label) for label in (labels if np.iterable(labels) else ())
+    )
     if not len(texts) == len(set(texts)) == count:
         raise InputError(f"{name} must be {count} different labels, but has {len(texts)}, {len(set(texts))} different.")
     return texts

@@ -10,7 +10,6 @@ After termination v = M = L = 0 and N = 1.
 """
 
 import math
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,11 @@ import torch
 from torch import Tensor
 
 from torchmc import exact, policies, rules
-from torchmc.errors import InputError, check_choice, check_count, check_number
+from torchmc.errors import InputError, check_choice, check_number
 from torchmc.exact.evaluation import check_model, start_value
 from torchmc.exact.model import chain, pair_rows
-from torchmc.mdp import MDP, MOST_STEPS
+from torchmc.mdp import MDP
+from torchmc.offline.intervals import critical_value
 
 _MOST_ITERATIONS = 100_000
 
@@ -29,8 +29,12 @@ _MOST_ITERATIONS = 100_000
 def variance(mdp: MDP, target: Any, behavior: Any, *, estimator: str = "ordinary", horizon: int | None = None) -> float:
     """Of one episode's estimate of the start value, with no limit on the steps or within `horizon`. May be inf."""
     check_choice("estimator", estimator, ("ordinary", "per_decision"))
-    target, behavior = policies.checked(target, check_model(mdp), "target"), policies.checked(behavior, mdp, "behavior")
-    gamma, reward, pi, value = mdp.gamma, mdp.reward.numpy(), target.numpy(), _target_values(mdp, target, horizon)
+    target = policies.checked(target, check_model(mdp), "target")
+    behavior = policies.checked(behavior, mdp, "behavior")
+    gamma = mdp.gamma
+    reward = mdp.reward.numpy()
+    pi = target.numpy()
+    value = _target_values(mdp, target, horizon)
     idle = torch.zeros_like(mdp.allowed)
     if estimator == "per_decision":  # an action after which nothing is ever earned need not be tried
         idle = torch.from_numpy(_moments(mdp, 1.0 * _may_earn(mdp, pi), np.zeros(len(pi))) == 0)
@@ -43,13 +47,14 @@ def variance(mdp: MDP, target: Any, behavior: Any, *, estimator: str = "ordinary
     with np.errstate(all="ignore"):
         if horizon is not None:
             n, first, second = np.ones(len(k)), np.zeros(len(k)), np.zeros(len(k))
-            for _ in range(horizon):
+            for _ in range(int(horizon)):
                 after = _next(mdp, n, 1) if estimator == "ordinary" else 1
                 second = mean(
                     reward**2 * after + 2 * gamma * reward * _next(mdp, first) + gamma**2 * _next(mdp, second)
                 )
                 if estimator == "ordinary":
-                    n, first = mean(after), mean(reward * after + gamma * _next(mdp, first))
+                    n = mean(after)
+                    first = mean(reward * after + gamma * _next(mdp, first))
                 else:
                     first = (pi * _expect(mdp, reward + gamma * _next(mdp, first))).sum(1)
         elif estimator == "per_decision":
@@ -66,7 +71,7 @@ def episodes_needed(
     mdp: MDP, target: Any, behavior: Any, *, precision: float, level: float = 0.95, **options: Any
 ) -> float:
     """For a normal interval of +/- `precision`; inf if the variance is. Options are those of `variance`."""
-    z = NormalDist().inv_cdf((1 + check_number("level", level, 0.5, 0.9999)) / 2)
+    z = critical_value(level)
     needed = variance(mdp, target, behavior, **options) * (z / check_number("precision", precision, 1e-100)) ** 2
     return max(1, math.ceil(needed)) if math.isfinite(needed) else math.inf
 
@@ -77,7 +82,8 @@ def best_behavior(mdp: MDP, target: Any) -> Tensor:
     It drops actions after which nothing is earned, which would bias the other estimators.
     """
     target = policies.checked(target, check_model(mdp), "target")
-    pi, v = target.numpy(), np.nan_to_num(_target_values(mdp, target, None).v.numpy())
+    pi = target.numpy()
+    v = np.nan_to_num(_target_values(mdp, target, None).v.numpy())
     second = v**2  # from 0, u can turn negative
     for _ in range(_MOST_ITERATIONS):
         before, share = second, pi * np.sqrt(_moments(mdp, second, v).clip(0))
@@ -89,9 +95,7 @@ def best_behavior(mdp: MDP, target: Any) -> Tensor:
 
 
 def _target_values(mdp: MDP, target: Tensor, horizon: int | None) -> exact.Solution:
-    found = exact.evaluate(
-        mdp, target, horizon=None if horizon is None else check_count("horizon", horizon, high=MOST_STEPS)
-    )
+    found = exact.evaluate(mdp, target, horizon=horizon)
     if math.isnan(found.value):
         raise InputError("The target's episodes may never end, so it has no value. Use a gamma below 1, or a horizon.")
     return found

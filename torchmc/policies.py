@@ -97,7 +97,8 @@ def as_table(policy: Any, env: Spaces, name: str = "policy") -> Tensor:
 
 def checked(policy: Any, env: Spaces, name: str = "policy") -> Tensor:
     """As `as_table`, with every row a distribution over the allowed actions. A terminal state's may be all zeros."""
-    table, allowed = np.ascontiguousarray(as_table(policy, env, name).numpy()), env.allowed.numpy()
+    table = np.ascontiguousarray(as_table(policy, env, name).numpy())
+    allowed = env.allowed.numpy()
     if _largest_error(table, allowed) <= 1e-14:
         return torch.from_numpy(table)
     return check_rows(torch.from_numpy(table), torch.arange(len(table)), env, name)
@@ -146,8 +147,9 @@ def check_coverage(target: Tensor, behavior: Tensor, env: Spaces, state: Tensor 
     if (at := first_true(uncovered & ~env.terminal[state, None])) is not None:
         raise InputError(
             f"In state {env.states[state[at[0]]]} the target policy takes action {env.actions[at[1]]} with "
-            f"probability {target[tuple(at)]:.3g}, but the behavior policy never does, so importance sampling would "
-            "be biased. Use a behavior that covers the target, such as an epsilon-greedy one with epsilon > 0."
+            f"probability {target[tuple(at)]:.3g}, but the behavior policy never does (or too seldom to draw), so "
+            "importance sampling would be biased. Use a behavior that covers the target, such as an epsilon-greedy "
+            "one with epsilon > 0."
         )
 
 

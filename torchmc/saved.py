@@ -1,5 +1,6 @@
 """A policy under its own labels: saved by a run, read from a table, or made from one."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,24 +43,24 @@ class Policy:
         """
         if not isinstance(source, str | Path) or not (Path(source).is_dir() or Path(source).suffix == ".pt"):
             return _read(
-                tables.Table(source, ("state", "action", "prob"), ("state", "action"), tables.Dialect(**dialect))
+                tables.Table(source, ("state", "action", "prob"), ("state", "action"), tables.Dialect.of(dialect))
             )
         saved = storage.load(Path(source) / FILE_NAME if Path(source).is_dir() else Path(source), "policy")
-        run, size = check_count("run", run, 0, len(saved["policy"]) - 1), saved["policy"].shape
+        run = check_count("run", run, 0, len(saved["policy"]) - 1)
+        size = saved["policy"].shape
         states, actions = (tuple(saved[key]) or range(count) for key, count in zip(("states", "actions"), size[1:]))
         return cls(saved["policy"][run].clone(), states, actions, saved["q"][run].clone())
 
     def act(self, observation: Any, random: np.random.Generator | None = None) -> Any:
         """The likeliest action (the first, among equals), or with a generator a drawn one, as Gymnasium takes it."""
-        parts = observation if isinstance(observation, tuple | list | np.ndarray) else [observation]
-        label = JOINER.join(part if isinstance(part, str) else str(int(part)) for part in parts)
+        label = _label(observation)
         if label not in self._rows or not (row := self.prob[self._rows[label]].numpy()).any():
             raise InputError(f"The policy has no action for state {label}.")
         action = str(self.actions[row.argmax() if random is None else random.choice(len(row), p=row)])
         numbers = [int(part) for part in action.split(JOINER) if part.removeprefix("-").isdecimal()]
-        return (
-            action if JOINER.join(map(str, numbers)) != action else numbers[0] if len(numbers) == 1 else tuple(numbers)
-        )
+        if JOINER.join(map(str, numbers)) != action:
+            return action
+        return numbers[0] if len(numbers) == 1 else tuple(numbers)
 
     def write(self, path: str | Path) -> None:
         """As the table that `load` and `torchmc.evaluate` read."""
@@ -69,7 +70,7 @@ class Policy:
 
     def on(self, states: Labels, actions: Labels) -> Tensor:
         """The table for other lists of labels, with 0 for a state or action that the policy does not have."""
-        _check_spelling(set(map(str, self.actions)), set(map(str, actions)))
+        check_spelling(set(map(str, self.actions)), set(map(str, actions)))
         padded = torch.nn.functional.pad(self.prob, (0, 1, 0, 1))
         return padded[positions(states, self.states)][:, positions(actions, self.actions)]
 
@@ -85,7 +86,14 @@ def save_runs(folder: Path, policy: Tensor, q: Tensor, states: Labels, actions: 
     storage.save(folder / FILE_NAME, "policy", contents)
 
 
-def _check_spelling(ours: set[str], theirs: set[str]) -> None:
+def _label(observation: Any) -> str:
+    value = observation.tolist() if hasattr(observation, "tolist") else observation
+    if isinstance(value, tuple | list):
+        return JOINER.join(map(_label, value))
+    return str(int(value) if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()) else value)
+
+
+def check_spelling(ours: set[str], theirs: set[str]) -> None:
     """An action that only one side has gets probability 0, which would hide one that is just typed differently."""
     first: dict[str, str] = {}
     both = ours & theirs
@@ -93,8 +101,8 @@ def _check_spelling(ours: set[str], theirs: set[str]) -> None:
         twin = first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
         if twin != label and label not in both:
             raise InputError(
-                f"Between the policy and the data there are actions {twin} and {label}. Spell them alike, or if they "
-                "do differ, rename one."
+                f"The policy and the data have between them the actions {twin} and {label}. Spell them alike, or if "
+                "they do differ, rename one."
             )
 
 
@@ -102,6 +110,16 @@ def _read(table: tables.Table) -> Policy:
     table.require("state", "action", *["prob"] * ("prob" in table))
     state, action = table["state"], table["action"]
     prob = table["prob"] if "prob" in table else np.ones(len(state.codes))
+    if (
+        "prob" not in table
+        and table.spare_names
+        and table.is_guess("action")
+        and all(re.fullmatch(r"[01]|0?[.,]\d+", a) for a in action.texts())
+    ):
+        raise InputError(
+            f"{table.name} may have a column for each action. Give it the columns state, action and prob, with a row "
+            f"for each pair; or, if each row is a state's one action, remove {table.spare_names[0]}."
+        )
     if "prob" in table:
         table.refuse((prob < 0) | (prob > 1), "prob", "A probability lies between 0 and 1.")
     check_size(len(state.labels), len(action.labels), 1)

@@ -29,7 +29,8 @@ class Space:
     def __init__(self, space: Any, kind: str) -> None:
         from gymnasium import spaces
 
-        self.is_tuple, self.is_array = isinstance(space, spaces.Tuple), isinstance(space, spaces.MultiDiscrete)
+        self.is_tuple = isinstance(space, spaces.Tuple)
+        self.is_array = isinstance(space, spaces.MultiDiscrete)
         parts = space.spaces if self.is_tuple else list(space) if self.is_array and space.nvec.ndim == 1 else [space]
         if not all(isinstance(part, spaces.Discrete) for part in parts):
             raise InputError(
@@ -39,10 +40,8 @@ class Space:
         if math.prod(int(part.n) for part in parts) > MOST_STATES:
             raise InputError(f"The {kind} space {space} is past a simulator's limit of {MOST_STATES:,} values.")
         ranges = [range(part.start, part.start + part.n) for part in parts]
-        self.kind, self._values = (
-            kind,
-            list(itertools.product(*ranges) if self.is_tuple or self.is_array else ranges[0]),
-        )
+        self.kind = kind
+        self._values = list(itertools.product(*ranges) if self.is_tuple or self.is_array else ranges[0])
         self._number = {value: number for number, value in enumerate(self._values)}
 
     def labels(self) -> Labels:
@@ -81,18 +80,18 @@ class Simulator:
 
         if not (isinstance(env, str) or callable(env)):
             raise InputError("A simulator needs several copies: give an id, a class or a function, not an instance.")
-        self.gamma, self.name = check_number("gamma", gamma, 0, 1), env if isinstance(env, str) else repr(env)
+        self.gamma = check_number("gamma", gamma, 0, 1)
+        self.name = env if isinstance(env, str) else repr(env)
         make = partial(gym.make, env, kwargs) if isinstance(env, str) else partial(env, **kwargs)
         probe = make()
         self.max_steps = check_cap(gym.step_cap(probe) if max_steps is None else max_steps)
-        self._seen, self._done = Space(probe.observation_space, "observation"), Space(probe.action_space, "action")
+        self._seen = Space(probe.observation_space, "observation")
+        self._done = Space(probe.action_space, "action")
         probe.close()
         self.states, self.actions = self._seen.labels(), self._done.labels()
         check_size(*self.shape, 1)
-        self.allowed, self.terminal = (
-            torch.ones(self.shape, dtype=torch.bool),
-            torch.zeros(self.shape[0], dtype=torch.bool),
-        )
+        self.allowed = torch.ones(self.shape, dtype=torch.bool)
+        self.terminal = torch.zeros(self.shape[0], dtype=torch.bool)
         self.policies: dict[str, Tensor] = {}
         if isinstance(env, str):
             copies = partial(gym.make, env, kwargs | {"max_episode_steps": self.max_steps, "disable_env_checker": True})
@@ -101,6 +100,9 @@ class Simulator:
         self._copies = vector.SyncVectorEnv(
             [copies] * _COPIES, copy=False, autoreset_mode=vector.AutoresetMode.NEXT_STEP
         )
+        first, second = (getattr(each.unwrapped, "P", None) for each in self._copies.envs[:2])
+        if isinstance(first, dict) and first != second:
+            raise InputError(f"{self.name} is made anew at random, so its copies differ. Fix its map or its seed.")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,19 +123,8 @@ class Simulator:
 
     def world(self) -> World:
         """With no tables to sample from."""
-        return World(
-            None,
-            0,
-            None,
-            None,
-            None,
-            EACH_EPISODE,
-            False,
-            self.allowed.ravel(),
-            *self.shape,
-            self.max_steps,
-            self.gamma,
-        )
+        allowed = self.allowed.ravel()
+        return World(None, 0, None, None, None, EACH_EPISODE, False, allowed, *self.shape, self.max_steps, self.gamma)
 
     def play_round(self, core: Tensor, epsilon: Tensor, key: Tensor, begin: int, end: int, first: int) -> Played:
         """The tensor engine's `Player`."""
@@ -146,7 +137,8 @@ class Simulator:
 
         Stopping at a number of finished episodes instead would favour the short ones.
         """
-        random, table = np.random.default_rng([key % 2**64, begin]), policy.numpy()
+        random = np.random.default_rng([key % 2**64, begin])
+        table = policy.numpy()
         draws = itertools.chain.from_iterable(iter(lambda: random.random(512).tolist(), None))
 
         @cache
@@ -157,8 +149,11 @@ class Simulator:
         state = self._seen.numbers(self._copies.reset(seed=random.integers(2**63, size=_COPIES).tolist())[0])
         pairs: list[list[int]] = [[] for _ in range(end - begin)]
         rewards: list[list[float]] = [[] for _ in pairs]
-        final, waiting, actions = [0] * len(pairs), iter(range(len(pairs))), self.shape[1]
-        playing, resetting = [next(waiting, -1) for _ in range(_COPIES)], [False] * _COPIES
+        final = [0] * len(pairs)
+        waiting = iter(range(len(pairs)))
+        actions = self.shape[1]
+        playing = [next(waiting, -1) for _ in range(_COPIES)]
+        resetting = [False] * _COPIES
         while max(playing) >= 0:
             action = [bisect_right(limits(s), next(draws)) for s in state]
             observed, reward, terminated, truncated, _ = self._copies.step(self._done.batch(action))
@@ -169,7 +164,8 @@ class Simulator:
                     pairs[episode].append(state[i] * actions + action[i])
                     rewards[episode].append(paid)
                     if ended or cut:
-                        final[episode], playing[i] = ~landed[i] if ended else landed[i], next(waiting, -1)
+                        final[episode] = ~landed[i] if ended else landed[i]
+                        playing[i] = next(waiting, -1)
                 resetting[i] = ended or cut
             state = landed
         earned = np.fromiter(itertools.chain.from_iterable(rewards), np.float64)

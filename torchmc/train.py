@@ -4,9 +4,10 @@ import hydra
 from omegaconf import DictConfig
 
 from torchmc.app import command
+from torchmc.app.jobs import CONF
 
 
-@hydra.main(config_path=command.CONF, config_name="train", version_base="1.3")
+@hydra.main(config_path=CONF, config_name="train", version_base="1.3")
 def train(config: DictConfig) -> float:
     """Gives the job's score, for a sweeper to optimise."""
     from torchmc.app import sweeps

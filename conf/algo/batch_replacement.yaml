@@ -1,3 +1,3 @@
 # Q is the latest round's average.
 defaults:
-  - /preset/batch_replacement@_here_
+  - /hydra/preset/batch_replacement@_here_

@@ -1,3 +1,3 @@
 # On-policy control with a softmax policy.
 defaults:
-  - /preset/boltzmann@_here_
+  - /hydra/preset/boltzmann@_here_

@@ -1,3 +1,3 @@
 # Monte Carlo ES (Sutton & Barto 5.3).
 defaults:
-  - /preset/exploring_starts@_here_
+  - /hydra/preset/exploring_starts@_here_

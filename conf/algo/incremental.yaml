@@ -1,3 +1,3 @@
 # Li's Q <- (1 - rate) Q + rate x the round's average of first-visit returns.
 defaults:
-  - /preset/incremental@_here_
+  - /hydra/preset/incremental@_here_

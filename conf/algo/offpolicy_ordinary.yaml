@@ -1,3 +1,3 @@
 # Off-policy control by ordinary importance sampling.
 defaults:
-  - /preset/offpolicy_ordinary@_here_
+  - /hydra/preset/offpolicy_ordinary@_here_

@@ -1,3 +1,3 @@
 # Retrace, which for a greedy target is Watkins's Q(1). It bootstraps, so it is not pure Monte Carlo.
 defaults:
-  - /preset/offpolicy_retrace@_here_
+  - /hydra/preset/offpolicy_retrace@_here_

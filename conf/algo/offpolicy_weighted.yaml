@@ -1,3 +1,3 @@
 # Off-policy control by weighted importance sampling (Sutton & Barto 5.7).
 defaults:
-  - /preset/offpolicy_weighted@_here_
+  - /hydra/preset/offpolicy_weighted@_here_

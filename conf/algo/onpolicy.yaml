@@ -1,3 +1,3 @@
 # On-policy control with an epsilon-greedy policy (Sutton & Barto 5.4).
 defaults:
-  - /preset/onpolicy@_here_
+  - /hydra/preset/onpolicy@_here_

@@ -1,3 +1,3 @@
 # Dynamic programming, for contrast.
 defaults:
-  - /preset/policy_iteration@_here_
+  - /hydra/preset/policy_iteration@_here_

@@ -1,3 +1,3 @@
 # Estimate a fixed policy's values.
 defaults:
-  - /preset/predict@_here_
+  - /hydra/preset/predict@_here_

@@ -1,3 +1,3 @@
 # Q is the mean of every return so far.
 defaults:
-  - /preset/running_mean@_here_
+  - /hydra/preset/running_mean@_here_

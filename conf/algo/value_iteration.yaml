@@ -1,3 +1,3 @@
 # Dynamic programming, for contrast.
 defaults:
-  - /preset/value_iteration@_here_
+  - /hydra/preset/value_iteration@_here_

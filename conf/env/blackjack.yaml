@@ -1,6 +1,6 @@
 # Sutton & Barto's Example 5.1.
 defaults:
-  - /preset/blackjack@_here_
+  - /hydra/preset/blackjack@_here_
   - _self_
 
 episodes: 2_000_000

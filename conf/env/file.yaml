@@ -1,4 +1,4 @@
 # Your own model: env.path=model.csv
 defaults:
-  - /preset/file@_here_
+  - /hydra/preset/file@_here_
   - _self_

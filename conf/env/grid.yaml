@@ -1,4 +1,4 @@
 # Li's cleaning robot.
 defaults:
-  - /preset/grid@_here_
+  - /hydra/preset/grid@_here_
   - _self_

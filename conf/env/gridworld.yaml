@@ -1,6 +1,6 @@
 # Sutton & Barto's Example 4.1.
 defaults:
-  - /preset/gridworld@_here_
+  - /hydra/preset/gridworld@_here_
   - _self_
 
 episodes: 20_000

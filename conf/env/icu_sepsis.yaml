@@ -1,6 +1,6 @@
 # Needs the extra: pip install ".[sepsis]"
 defaults:
-  - /preset/icu_sepsis@_here_
+  - /hydra/preset/icu_sepsis@_here_
   - _self_
 
 episodes: 1_000_000

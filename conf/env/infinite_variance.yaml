@@ -1,6 +1,6 @@
 # Sutton & Barto's Example 5.5.
 defaults:
-  - /preset/infinite_variance@_here_
+  - /hydra/preset/infinite_variance@_here_
   - _self_
 
 episodes: 100_000

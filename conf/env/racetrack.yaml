@@ -1,4 +1,4 @@
 # Sutton & Barto's Exercise 5.12.
 defaults:
-  - /preset/racetrack@_here_
+  - /hydra/preset/racetrack@_here_
   - _self_

@@ -1,4 +1,4 @@
 # A random MDP of any size.
 defaults:
-  - /preset/random_mdp@_here_
+  - /hydra/preset/random_mdp@_here_
   - _self_

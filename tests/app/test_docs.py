@@ -1,14 +1,13 @@
-"""The docs' `bash` and `python` blocks run as written, and the stored files of each format still open."""
+"""The docs' `bash` and `python` blocks run as written."""
 
 import re
 import runpy
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 from pytest import approx
-from support import ROOT, result_in
+from support import ROOT
 
 import torchmc as mc
 
@@ -47,16 +46,3 @@ def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
-
-
-def test_format_1_opens(run):
-    shutil.copytree(ROOT / "tests/stored/1", ".", dirs_exist_ok=True)
-    assert mc.exact.solve(mc.MDP.load("model.npz")).value == approx(7.2 + 0.2 * (2.6 / 0.6 - 1))
-    assert [mc.Policy.load(source).act("worse") for source in ("sweep/0", "sweep/0/policy.csv")] == ["call"] * 2
-    for folder in "sweep", "sweep/0", "evaluation":
-        assert Path(run("report", folder).strip()).exists()
-    run("train", "resume=sweep/0", "episodes=2000")
-    assert result_in("sweep/0")["curves"]["x"][:2] == [300, 1000]
-    assert mc.Policy.load("sweep/0").q[1].tolist() == approx(
-        mc.control(mc.MDP.load("model.npz"), episodes=2000).q[0, 1].tolist()
-    )

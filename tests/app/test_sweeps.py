@@ -1,4 +1,5 @@
 import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +9,13 @@ from hydra import compose, initialize_config_dir
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import open_dict
 from pytest import approx
-from support import command, result_in
+from support import ROOT, command, result_in
 from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 from tensorboard.plugins.hparams import metadata
 
 from torchmc import train
 from torchmc.app import presets
-from torchmc.app.command import CONF
+from torchmc.app.jobs import CONF
 from torchmc.learn.learner import Learner
 
 SWEEP = "-m", "hydra.sweep.dir=out", "episodes=1000", "runs=2"
@@ -98,3 +99,25 @@ def test_many_jobs_need_few_file_descriptors(tmp_path):
 def test_the_plugin_does_not_import_torch():
     program = "import sys, torchmc, hydra_plugins.torchmc_sweeper; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_shuffled_jobs_record_their_own_settings(run):
+    run("train", *SWEEP, "algo.epsilon=shuffle(0.01,0.05,0.1,0.15,0.2)")
+    for result in (result_in(f"out/{job}") for job in range(5)):
+        assert f"algo.epsilon={result['config']['algo']['epsilon']}" in result["overrides"]
+
+
+@pytest.mark.parametrize("sweeper", ["batched", "basic"])
+def test_hydras_own_settings_work_in_a_sweep(run, sweeper):
+    shutil.copy(ROOT / "examples/clinic.csv", "clinic.csv")
+    hydra = "hydra.job.chdir=true", "hydra.sweep.subdir=${hydra.job.override_dirname}", f"hydra/sweeper={sweeper}"
+    unnamed = "hydra.job.config.override_dirname.exclude_keys=[seed,episodes,runs,env,env.path]"
+    settings = "env=file", "env.path=clinic.csv", "seed=${hydra:job.num}", "gamma=0.5,0.9"
+    assert "2 jobs finished" in run("train", *SWEEP, *settings, *hydra, unnamed)
+    assert [result_in(f"out/gamma={gamma}")["config"]["seed"] for gamma in (0.5, 0.9)] == [0, 1]
+
+
+def test_tensorboard_gives_the_jobs_of_different_sweeps_their_own_rows(run):
+    run("train", *SWEEP, "seed=0")
+    written = EventMultiplexer().AddRunsFromDirectory("out").Reload().PluginRunToTagToContent("hparams")["0"]
+    assert not metadata.parse_session_start_info_plugin_data(written[metadata.SESSION_START_INFO_TAG]).group_name

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import pytest
@@ -110,6 +111,8 @@ def test_a_users_own_config_folder(run, tmp_path):
         ("algo.epsilon=2", "epsilon is 2, but must be between 0 and 1"),
         ("algo.epsilom=0.1", "algo.epsilom is not a key"),
         ("+algo.epsilom=0.1", "Did you mean epsilon"),
+        ("+epsilon=0.1", "would have no effect. Did you mean algo.epsilon"),
+        ("~seed", "The config lacks seed"),
         ("algo=onpolcy", "Did you mean onpolicy"),
         ("algo.epsilon=0.1,0.2", "multirun"),
         ("episodes=many", "episodes is 'many'"),
@@ -177,3 +180,30 @@ def test_a_run_resumes_on_the_other_device(run):
     run("train", "resume=out", "episodes=2000", "device=cpu")
     run("train", "resume=out", "episodes=3000", "device=cuda")
     assert_same(mc.Policy.load("out").q, mc.control(mc.envs.grid(), episodes=3000, device="cpu").q[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("defaults: [grid, _self_]\n\tsize: 4", "line 2"),
+        ("defaults: [grid, _self_]\nwalls: [[1, 1]", "not valid"),
+        ("defaults: [grid, _self_]  # café", "not UTF-8"),
+        ("defaults: grid", "not valid"),
+        ("size: 4", "must build on another"),
+        ("- grid", "must build on another"),
+    ],
+)
+def test_a_mistake_in_a_users_config(run, text, message):
+    Path("mine/env").mkdir(parents=True)
+    Path("mine/env/maze.yaml").write_bytes(text.encode("latin-1"))
+    assert message in run("train", "--config-dir", "mine", "env=maze", ok=False)
+
+
+def test_a_folder_whose_first_write_failed_can_be_used_again(run, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        assert "No space left" in run("train", "episodes=100", "hydra.run.dir=out", ok=False)
+    assert "Learnt policy" in run("train", "episodes=100", "hydra.run.dir=out")

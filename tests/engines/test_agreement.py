@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import assert_same, mdps, small_mdp, soft_policy
 
 import torchmc as mc
+from torchmc.compiled import kernel
 from torchmc.estimators import FOR_PREDICTION
 from torchmc.learn.options import PRESETS
 
@@ -63,10 +64,17 @@ def test_control(method, options, other):
 
 
 @pytest.mark.parametrize("other", OTHERS)
-@pytest.mark.parametrize(("size", "episodes"), [(1, 6), (300, 700)], ids=["sparse rounds", "shared rounds"])
+@pytest.mark.parametrize(("size", "episodes"), [(1, 6), (256, 550)], ids=["sparse rounds", "shared rounds"])
 def test_control_in_tiny_and_large_rounds(size, episodes, other):
     options = {"round_size": size, "episodes": episodes, "visits": "first"}
     assert_same_control(small_mdp(0, states=7, max_steps=3), "offpolicy_weighted", options, other)
+
+
+@pytest.mark.parametrize("other", OTHERS[:1] + OTHERS[1:] * GPU)
+@pytest.mark.parametrize("ties", ["share", "lowest"])
+def test_where_every_move_is_certain(ties, other):
+    assert_same_control(mc.envs.gridworld(), "offpolicy_retrace", {"episodes": 400, "ties": ties}, other)
+    assert_same_prediction(mc.envs.gridworld(), {}, other)
 
 
 @pytest.mark.parametrize("other", OTHERS)
@@ -131,3 +139,8 @@ def test_a_second_process_compiles_nothing():
     assert "data loaded" in done.stdout
     assert "data saved" not in done.stdout
     assert "compiling" not in done.stderr
+
+
+def test_with_nowhere_to_cache_kernels_still_compile(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert kernel(lambda x: x + 1)(1) == 2

@@ -28,9 +28,7 @@ def test_p3_alias_tables_give_each_outcome_its_share_of_the_draws(weights):
     prob = np.array(weights) / sum(weights)
     world = sampler.world(lottery(prob), CPU)
     first_half = (world.cells[::8] + 1.0) / 2**31
-    share = np.bincount(
-        world.rewards[1::2].astype(int), np.stack([first_half, 1 - first_half], 1).ravel(), len(prob)
-    )
+    share = np.bincount(world.rewards[1::2].astype(int), np.stack([first_half, 1 - first_half], 1).ravel(), len(prob))
     assert np.abs(share / len(first_half) - prob).max() < 1e-9
     assert not set(world.rewards[1::2].tolist()) & set(np.flatnonzero(prob == 0))
 
@@ -61,6 +59,21 @@ def test_draws_are_independent_across_steps_episodes_runs_and_seeds():
         for other in {"seed": 1}, {"run": 1}, {"episode": 1}, {"step": 1}, {"step": -1}, {"half": 1 - half}:
             counts = np.bincount(32 * draw(half=half) + draw(**{"half": half} | other), minlength=1024)
             assert stats.chisquare(counts).pvalue > 1e-4
+
+
+def test_several_steps_draws_are_jointly_even():
+    key = rules.child(int(sampler.run_keys(0, 1)[0]), torch.arange(2_000_000))
+    for steps in range(4), range(1000, 1004), (0, 256, 512, 1024):
+        draws = [draw >> 29 for step in steps for draw in rules.draws(key, rules.salt(torch.tensor(step)))]
+        counts = np.bincount(sum(draw << 2 * i for i, draw in enumerate(draws)), minlength=4**8)
+        assert 1e-4 < stats.chisquare(counts).pvalue < 1 - 1e-4
+
+
+def test_exploring_by_limits_is_exactly_the_uniform_choice():
+    mdp = lottery([1.0], actions=7)
+    limits = sampler.exploring(mdp, CPU)[1]
+    for draw in np.add.outer(limits[:6], [-1, 0, 1]).ravel().tolist():
+        assert (limits < draw).sum() == rules.uniform_choice(draw, 7)
 
 
 def test_the_draws_that_explore_are_spread_evenly():

@@ -62,3 +62,14 @@ def test_what_a_simulator_cannot_do_is_refused():
         mc.control(mc.Simulator("Blackjack-v1"), "exploring_starts")
     with pytest.raises(mc.InputError, match="need an MDP's tables"):
         mc.exact.solve(mc.Simulator("Blackjack-v1"))
+
+
+def test_the_step_cap_is_the_least_time_limit():
+    lake, limited = gymnasium.make("FrozenLake-v1"), gymnasium.wrappers.TimeLimit
+    assert mc.MDP.from_gymnasium(limited(lake, 500)).max_steps == 100
+    assert mc.Simulator(lambda: limited(Counter(), 1000)).max_steps == 1000
+
+
+def test_copies_with_different_maps_are_refused():
+    with pytest.raises(mc.InputError, match="its copies differ"):
+        mc.Simulator("FrozenLake-v1", map_name=None)

@@ -179,3 +179,17 @@ def test_chosen_states_read_only_the_rows_that_they_meet():
 def test_a_chosen_state_whose_episodes_never_end_has_no_value():
     with pytest.warns(UserWarning, match="had not ended"):
         assert mc.predict_from(repeating_state(max_steps=5), [[1, 0]], states=[0], episodes=2).value.isnan()
+
+
+def test_a_reward_that_has_not_been_met_yet_is_within_the_errors():
+    lake = mc.MDP.from_gymnasium("FrozenLake8x8-v1")
+    found, truth = mc.predict(lake, "uniform", episodes=2000, runs=30), mc.exact.evaluate(lake, "uniform")
+    for estimate, stderr, exact in (found.q, found.stderr, truth.q), (found.v, found.v_stderr, truth.v):
+        assert ((estimate - exact).abs() <= 1.96 * stderr)[stderr.isfinite()].double().mean() > 0.9
+
+
+def test_a_certain_return_has_no_error():
+    world = mc.envs.gridworld()
+    assert mc.predict(world, "optimal", episodes=1000).v_stderr[0, 1:15].tolist() == [0] * 14
+    stderr = mc.predict(world, "uniform", episodes=1000).stderr[0, 1]
+    assert stderr[3] == 0 < stderr[:3].min()  # left, from state 1, is into the corner

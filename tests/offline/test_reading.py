@@ -278,3 +278,16 @@ def test_frames_with_bins_and_time_spans_and_old_gyms_flag(save):
     )
     log = mc.Episodes.read(save("state,action,reward,done,TimeLimit.truncated\n0,0,1,1,1\n0,0,1,1,0\n"))
     assert log.cut.tolist() == [True, False]
+
+
+def test_interleaved_episodes_under_an_unknown_id_are_not_split_by_position(save):
+    rows = ["ann,0,0,1,0", "bo,0,1,2,0", "ann,1,0,3,1", "bo,1,1,4,1"]
+    path = save(lines("patient,state,action,reward,done,row", *(f"{row},{i}" for i, row in enumerate(rows))))
+    with pytest.raises(mc.InputError, match=r"line 3 .* columns\.episode=patient"):
+        mc.Episodes.read(path)
+    assert mc.Episodes.read(path, columns={"episode": "patient"}).reward.tolist() == [1, 3, 2, 4]
+    assert mc.Episodes.read(path, columns={"episode": ""}).length.tolist() == [3, 1]
+    together = save(
+        lines("patient,state,action,reward,done,row", *(f"{row},{i}" for i, row in enumerate(sorted(rows))))
+    )
+    assert mc.Episodes.read(together).length.tolist() == [2, 2]

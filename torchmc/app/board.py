@@ -28,11 +28,12 @@ class Board:
         """Starts the run afresh: a resumed job writes its earlier points again."""
         for earlier in folder.glob("events.out.tfevents.*.torchmc"):
             earlier.unlink()
-        self._path, self._written = folder / f"events.out.tfevents.{time.time_ns()}.torchmc", 0
+        self._path = folder / f"events.out.tfevents.{time.time_ns()}.torchmc"
+        self._written = 0
         self._append(
             [
                 event_pb2.Event(wall_time=time.time(), file_version="brain.Event:2"),
-                _event(0, [_hparams(folder, settings)]),
+                _event(0, [_hparams(settings)]),
             ]
         )
 
@@ -69,9 +70,12 @@ def _event(step: int, values: list) -> Any:
     return event_pb2.Event(wall_time=time.time(), step=step, summary=summary_pb2.Summary(value=values))
 
 
-def _hparams(folder: Path, settings: dict[str, Any]) -> Any:
-    """An unset setting is left out: written as text, it would turn its column to text and hide rows."""
-    start = plugin_data_pb2.SessionStartInfo(group_name=folder.name, start_time_secs=time.time())
+def _hparams(settings: dict[str, Any]) -> Any:
+    """An unset setting is left out: written as text, it would turn its column to text and hide rows.
+
+    With no group name, each run gets a row of its own.
+    """
+    start = plugin_data_pb2.SessionStartInfo(start_time_secs=time.time())
     for name, value in settings.items():
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             start.hparams[name].string_value = str(value)
@@ -88,7 +92,8 @@ def _bands(names: list[str]) -> Any:
         tags = {"value": f"curves/{name}", "lower": f"interval/{name}_low", "upper": f"interval/{name}_high"}
         category.chart.add(title=name).margin.series.add(**tags)
     value = Value(tag="custom_scalars__config__")
-    value.metadata.plugin_data.plugin_name, value.tensor.dtype = "custom_scalars", types_pb2.DT_STRING
+    value.metadata.plugin_data.plugin_name = "custom_scalars"
+    value.tensor.dtype = types_pb2.DT_STRING
     value.tensor.string_val.append(layout_pb2.Layout(category=[category]).SerializeToString())
     return value
 

@@ -1,4 +1,4 @@
-"""What every command does at its edge: arguments in, plain records on, and errors out without a traceback."""
+"""What every command does at its edge: arguments in, and errors out without a traceback."""
 
 import atexit
 import gc
@@ -7,67 +7,20 @@ import os
 import re
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
 
 from torchmc.errors import InputError, suggestion
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf")  # a wheel; a checkout
+_USERS_ERRORS = InputError, HydraException, OmegaConfBaseException, OSError, MemoryError
 _DEBUGGING = os.environ.get("HYDRA_FULL_ERROR") == "1"
-
-
-@dataclass
-class Job:
-    config: dict[str, Any]
-    overrides: list[str]
-    folder: Path
-    owner: str | None = None  # the same for each attempt at a job that a cluster may start again
-
-
-def current_job(config: DictConfig) -> Job:
-    hydra = HydraConfig.get()
-    requeued = hydra.mode.name == "MULTIRUN" and os.environ.get("SLURM_JOB_ID")  # type: ignore[union-attr]
-    owner = f"slurm {requeued} {hydra.job.num}" if requeued else None
-    folder = Path(hydra.runtime.output_dir)
-    try:
-        return Job(plain(config), list(hydra.overrides.task), folder, owner)
-    finally:
-        remove_if_empty(folder)  # it is made again once the input has passed its checks
-
-
-def plain(config: DictConfig) -> dict[str, Any]:
-    """With interpolations resolved, since each read of an OmegaConf node is slow."""
-    try:
-        values = {key: config[key] for key in config if key != "hydra"}
-        return {
-            str(key): OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-            if OmegaConf.is_config(value)
-            else value
-            for key, value in values.items()
-        }
-    except MissingMandatoryValue as error:
-        raise InputError(f"{error.full_key} is required. Add {error.full_key}=... to the command.") from None
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
-
-
-def remove_if_empty(folder: Path) -> None:
-    if folder.is_dir() and not any(folder.iterdir()) and folder.resolve() != Path.cwd():
-        folder.rmdir()
 
 
 @contextmanager
@@ -103,16 +56,27 @@ def plain_errors() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except (InputError, HydraException, OmegaConfBaseException, OSError, MemoryError) as error:
-        if _DEBUGGING:
+    except Exception as error:
+        if _DEBUGGING or not (isinstance(error, _USERS_ERRORS) or _from_config_file(error)):
             raise
         sys.exit(f"Error: {explain(error)}")
 
 
+def _from_config_file(error: BaseException) -> bool:
+    """A mistake in a YAML file can surface as almost any error, but always while Hydra composes."""
+    return any(frame.name == "load_configuration" for frame in traceback.extract_tb(error.__traceback__))
+
+
 def explain(error: BaseException) -> str:
     text = str(error).partition("Config search path")[0].strip()
+    if isinstance(error, UnicodeError):
+        return "A config file is not UTF-8 text. Save the files of your config folder as UTF-8."
+    if not isinstance(error, _USERS_ERRORS):
+        return f"A config file is not valid: {text}"
     if isinstance(error, MemoryError):
         return f"There is not enough memory. Use fewer runs, or a smaller model or log. {text}"
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}. Check the path, or write elsewhere with hydra.run.dir."
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return (
@@ -126,14 +90,15 @@ def explain(error: BaseException) -> str:
     return f"{text}\n{str(cause).splitlines()[0]}" if isinstance(cause, OmegaConfBaseException) else text
 
 
+def quote(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
 def _quoted(argument: str) -> str:
     """Hydra's grammar refuses file names such as données.csv or export (1).csv, unless they are in quotes."""
     key, equals, value = argument.partition("=")
     if not equals or key.startswith("-") or re.fullmatch(r"[A-Za-z0-9_./+\-]*", value):
         return argument
-
-    def quote(text: str) -> str:
-        return QuotedString(text, Quote.single).with_quotes()
 
     if os.path.exists(value):
         return f"{key}={quote(value)}"
@@ -142,6 +107,8 @@ def _quoted(argument: str) -> str:
     except HydraException:
         if value.startswith("[") and value.endswith("]"):
             return f"{key}=[{','.join(quote(item.strip()) for item in value[1:-1].split(','))}]"
-        sweeping = {"-m", "--multirun"} & set(sys.argv) and not key.startswith("hydra") and value != ","
+        sweeping = (
+            {"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv) and not key.startswith("hydra") and value != ","
+        )
         return f"{key}={','.join(map(quote, value.split(','))) if sweeping else quote(value)}"
     return argument

@@ -1,6 +1,5 @@
 """The evaluate command's job."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from torchmc import tables
 from torchmc.app import folders, summaries
-from torchmc.app.command import Job
+from torchmc.app.jobs import Job, check_top_level
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError
 from torchmc.learn.prediction import predict
@@ -16,27 +15,24 @@ from torchmc.offline.estimate import Estimate, estimate, rank
 from torchmc.offline.logged import check_gamma
 from torchmc.saved import Policy
 
+_FOR_READING = "names", "rewards", "one_step", "files", "decimal", "encoding"
+_FOR_ESTIMATING = "returns", "interval", "level", "cut"
+
 
 def run(job: Job) -> None:
-    config = job.config
+    check_top_level(job, "evaluate")
     folders.check_unused(job.folder)
-    gamma, columns = (
-        check_gamma(config["gamma"]),
-        {role: name for role, name in config["columns"].items() if name is not None},
-    )
-    names = _texts(config["target"]) or [None]  # type: ignore[list-item]
-    targets = {name or "target_prob": _policy(name, config, columns) for name in names}
-    reading = {key: config[key] for key in ("names", "rewards", "one_step", "files", "decimal", "encoding")}
-    log = Episodes.read(_texts(config["log"]), columns=columns, **reading)
+    config = job.config
+    gamma = check_gamma(config["gamma"])
+    columns = {role: name for role, name in config["columns"].items() if name is not None}
+    targets = {name: _policy(name, config, columns) for name in _texts(config["target"])} or {"target_prob": None}
+    log = Episodes.read(_texts(config["log"]), columns=columns, **{key: config[key] for key in _FOR_READING})
     behavior = _policy(config["behavior"], config, columns)
-    options = {"gamma": gamma, "behavior": behavior} | {
-        key: config[key] for key in ("returns", "interval", "level", "cut")
-    }
-    found = (
-        rank(log, targets, **options)
-        if len(targets) > 1
-        else {name: estimate(log, policy, **options) for name, policy in targets.items()}
-    )
+    options = {"gamma": gamma, "behavior": behavior} | {key: config[key] for key in _FOR_ESTIMATING}
+    if len(targets) > 1:
+        found = rank(log, targets, **options)
+    else:
+        found = {name: estimate(log, policy, **options) for name, policy in targets.items()}
     name, best = next(iter(found.items()))
     cut = "terminal" if best.horizon or config["cut"] == "terminal" else "bootstrap"
     by_state = _by_state(log[~log.unfinished] if best.set_aside else log, targets[name], behavior, gamma, cut)
@@ -44,21 +40,20 @@ def run(job: Job) -> None:
     folders.claim(job.folder, folders.JOB, folders.describe(job))
     for file_name, table in by_state.items():
         tables.write(job.folder / file_name, table)
-    result = {
-        field.name: getattr(best, field.name)
-        for field in dataclasses.fields(best)
-        if field.name not in ("stderrs", "log_weights", "gain")
-    }
-    result["estimates"] = {key: {"value": value, "stderr": best.stderrs[key]} for key, value in best.estimates.items()}
-    result |= {"target": name, "gamma": gamma, "notes": best.notes, "weights": weight_histogram(best)}
+    result = as_result(best) | {"target": name, "gamma": gamma}
     result["ranking"] = [_ranked(*item) for item in found.items()] if len(found) > 1 else []
     print(summaries.evaluation(folders.write_result(job, "evaluate", result), job.folder))
 
 
-def weight_histogram(found: Estimate) -> dict[str, Any]:
+def as_result(found: Estimate) -> dict[str, Any]:
+    """As `result.json` has it."""
     decades = found.log_weights.numpy() / np.log(10)
     counts, edges = np.histogram(decades[np.isfinite(decades)].round(9), 30)
-    return {"log10_edges": edges, "counts": counts, "zeros": int(np.isinf(decades).sum())}
+    return {name: value for name, value in vars(found).items() if name not in ("stderrs", "log_weights", "gain")} | {
+        "estimates": {name: {"value": value, "stderr": found.stderrs[name]} for name, value in found.estimates.items()},
+        "notes": found.notes,
+        "weights": {"log10_edges": edges, "counts": counts, "zeros": int(np.isinf(decades).sum())},
+    }
 
 
 def _texts(value: Any) -> list[str]:
@@ -75,9 +70,8 @@ def _policy(name: Any, config: dict[str, Any], columns: dict[str, Any]) -> Any:
     try:
         return Policy.load(str(name), **dialect)
     except tables.MissingColumn:
-        return Policy.load(
-            str(name), columns={role: columns[role] for role in ("state", "action") if role in columns}, **dialect
-        )
+        as_in_log = {role: columns[role] for role in ("state", "action") if role in columns}
+        return Policy.load(str(name), columns=as_in_log, **dialect)
 
 
 def _ranked(name: str, found: Estimate) -> dict[str, Any]:

@@ -9,10 +9,13 @@ from typing import Any
 import yaml
 
 from torchmc import storage
-from torchmc.app.command import Job
+from torchmc.app.jobs import Job
 from torchmc.errors import InputError
 
-JOB, RESULT, FAILURE, SWEEP = "job.json", "result.json", "failure.json", "sweep.json"
+JOB = "job.json"
+RESULT = "result.json"
+FAILURE = "failure.json"
+SWEEP = "sweep.json"
 
 
 def check_unused(folder: Path) -> None:
@@ -29,11 +32,14 @@ def claim(folder: Path, name: str, contents: dict[str, Any]) -> None:
     except FileExistsError:
         raise _in_use(folder) from None
     except OSError as error:
-        raise InputError(
-            f"Cannot write in {folder}: {error.strerror}. Choose another with hydra.run.dir=FOLDER."
-        ) from None
+        key = "hydra.sweep.dir" if name == SWEEP else "hydra.run.dir"
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another with {key}=FOLDER.") from None
     (folder / FAILURE).unlink(missing_ok=True)
-    write_json(folder / name, contents)
+    try:
+        write_json(folder / name, contents)
+    except InputError:
+        (folder / name).unlink()  # an empty one would bar the folder for good
+        raise
 
 
 def describe(job: Job, **more: Any) -> dict[str, Any]:
@@ -73,8 +79,11 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         contents = json.loads(path.read_bytes())
     except ValueError:
-        raise InputError(f"{path} is damaged. Restore it from a copy, or run again.") from None
-    storage.check_format(contents.get("format") if isinstance(contents, dict) else None, path)
+        contents = None
+    if isinstance(contents, dict):
+        storage.check_format(contents.get("format"), path)
+    if not isinstance(contents, dict) or "overrides" not in contents:  # every kind has them
+        raise InputError(f"{path} is damaged. Restore it from a copy, or run again.")
     return contents
 
 
@@ -90,9 +99,8 @@ def shown(folder: Path) -> str:
 
 
 def _in_use(folder: Path) -> InputError:
-    return InputError(
-        f"{shown(folder)} already holds a run. Choose another folder, or continue that run with resume={shown(folder)}."
-    )
+    remedy = f"Choose another folder; or, if it is one of train's, continue it with resume={shown(folder)}."
+    return InputError(f"{shown(folder)} already holds a run. {remedy}")
 
 
 def _strict(value: Any) -> Any:

@@ -26,11 +26,9 @@ class Picture:
     columns: list[str]
 
     def __post_init__(self) -> None:
-        self.marks, self.values, self.visits = (
-            np.array(self.marks),
-            np.array(self.values, float),
-            np.array(self.visits, float),
-        )
+        self.marks = np.array(self.marks)
+        self.values = np.array(self.values, float)
+        self.visits = np.array(self.visits, float)
 
     @classmethod
     def of(cls, env: MDP | Simulator, policy: Any, v: Any = None, count: Any = None) -> "Picture | None":

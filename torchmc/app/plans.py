@@ -7,7 +7,7 @@ from typing import Any
 
 from torchmc import storage
 from torchmc.app import folders, presets
-from torchmc.app.command import Job, key_of
+from torchmc.app.jobs import Job, key_of
 from torchmc.engines.sampler import check_seed
 from torchmc.errors import InputError, check_choice, check_count, check_number
 from torchmc.learn.control import DEFAULT_EPISODES
@@ -71,7 +71,8 @@ def resumed(job: Job, source: Path, folder: Path) -> Job:
     if not (source / folders.JOB).is_file():
         raise InputError(f"There is no run to resume in {source}. Give the folder that the run printed, or start anew.")
     stored = folders.read_json(source / folders.JOB)
-    config, given = stored.get("config", {}), [key_of(override) for override in job.overrides]
+    config = stored.get("config", {})
+    given = [key_of(override) for override in job.overrides]
     if set(config) != set(job.config) or config["experiment_name"]:
         raise InputError(f"{source} does not hold a training run, so there is nothing to resume.")
     for key in given:

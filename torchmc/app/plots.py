@@ -1,5 +1,6 @@
 """The report's figures, as functions for notebooks. Each gives a Matplotlib figure and touches no global state."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure as _Figure
 
-from torchmc.app.evaluating import weight_histogram
+from torchmc.app.evaluating import as_result
 from torchmc.app.pictures import MOST_CELLS, Picture
 from torchmc.app.studies import METRICS, Study
 from torchmc.errors import InputError, check_choice
@@ -28,8 +29,6 @@ _AXES = METRICS | {
 class Figure(_Figure):
     def _repr_png_(self) -> bytes:
         """So that a notebook shows it even if pyplot was never imported."""
-        import io
-
         self.savefig(buffer := io.BytesIO(), format="png")
         return buffer.getvalue()
 
@@ -47,7 +46,8 @@ def new_figure(
 def curves(study: str | Path | Study, name: str | None = None) -> Figure:
     """Learning curves of a run's or a sweep's folder, with 95% intervals of the mean. By default, of the score."""
     study = _study(study)
-    name, first = name or study.variants[0].metric, study.variants[0].results[0]
+    name = name or study.variants[0].metric
+    first = study.variants[0].results[0]
     check_choice("The curve", name, first["curves"]["mean"])
     variants = [variant for variant in study.variants if name in variant.results[0]["curves"]["mean"]]
     figure, (axes,) = new_figure(height=4.2 + 0.12 * min(len(variants), _MOST_CURVES))
@@ -84,7 +84,8 @@ def heat_map(study: str | Path | Study, rows: str | None = None, columns: str | 
     for key in keys:
         check_choice("A swept key", key, study.swept)
     ticks = [sorted({variant.settings[key] for variant in study.variants}, key=_by_number) for key in keys]
-    cells, metric = np.full([len(values) for values in ticks], np.nan), study.variants[0].metric
+    cells = np.full([len(values) for values in ticks], np.nan)
+    metric = study.variants[0].metric
     for variant in reversed(study.variants):
         if variant.metric == metric:
             cells[tuple(values.index(variant.settings[key]) for key, values in zip(keys, ticks))] = variant.score.mean
@@ -119,22 +120,11 @@ def draw_picture(figure: Figure, axes: Sequence, picture: Picture, *, symbols: b
     for each, title, marks, values in zip(axes, picture.titles, picture.marks, picture.values):
         each.imshow(marks == WALL, cmap="Greys", vmin=0, vmax=3)
         image = each.imshow(values, cmap="Blues", vmin=low, vmax=high)
+        size = min(15, 200 / max(marks.shape[0], marks.shape[1] * len(picture.marks)))
         for (row, column), mark in np.ndenumerate(marks if symbols and marks.size <= 2500 else []):
             if mark not in (WALL, BLANK):
-                size, ink = (
-                    min(15, 200 / max(marks.shape[0], marks.shape[1] * len(picture.marks))),
-                    _ink(image, values[row, column]),
-                )
-                each.text(
-                    column,
-                    row,
-                    _text(mark),
-                    ha="center",
-                    va="center",
-                    size=size,
-                    color=ink,
-                    weight="bold" if mark == "H" else None,
-                )
+                style = {"color": _ink(image, values[row, column]), "weight": "bold" if mark == "H" else None}
+                each.text(column, row, _text(mark), ha="center", va="center", size=size, **style)
         for path in picture.paths:
             each.plot(*np.transpose(path)[::-1], color="#d9541e", marker="o", markersize=3, linewidth=1)
         for axis, labels in (each.yaxis, picture.rows), (each.xaxis, picture.columns):
@@ -148,18 +138,9 @@ def draw_picture(figure: Figure, axes: Sequence, picture: Picture, *, symbols: b
 
 def estimates(found: Estimate | dict[str, Any]) -> Figure:
     """A log's value with its interval, above each estimator with two standard errors."""
-    if isinstance(found, Estimate):
-        found = vars(found) | {
-            "estimates": {k: {"value": v, "stderr": found.stderrs[k]} for k, v in found.estimates.items()}
-        }
-    rows = [
-        (
-            "VALUE, with its interval" if found["low"] is not None else "VALUE (no interval)",
-            found["value"],
-            found["low"],
-            found["high"],
-        )
-    ]
+    found = as_result(found) if isinstance(found, Estimate) else found
+    label = "VALUE (no interval)" if found["low"] is None else "VALUE, with its interval"
+    rows = [(label, found["value"], found["low"], found["high"])]
     for name, entry in found["estimates"].items():
         value, stderr = np.array([entry["value"], entry["stderr"]], float)
         rows.append((name, value, value - 2 * stderr, value + 2 * stderr))
@@ -168,7 +149,7 @@ def estimates(found: Estimate | dict[str, Any]) -> Figure:
 
 def weights(found: Estimate | dict[str, Any]) -> Figure:
     """How a log's episode weights are spread."""
-    histogram = weight_histogram(found) if isinstance(found, Estimate) else found["weights"]
+    histogram = (as_result(found) if isinstance(found, Estimate) else found)["weights"]
     figure, (axes,) = new_figure(height=3.2)
     axes.stairs(histogram["counts"], histogram["log10_edges"], fill=True, color=BLUE)
     axes.axvline(0, color=GREY, linestyle="--")

@@ -30,7 +30,7 @@ def register() -> None:
     nodes |= {"predict": PREDICT} | {name: {} for name in PLANNERS}
     nodes |= {name: {"episodes": DEFAULT_EPISODES} | _arguments(getattr(envs, name)) for name in envs.__all__}
     for name, node in nodes.items():
-        ConfigStore.instance().store(name, {"name": name} | node, group="preset")
+        ConfigStore.instance().store(name, {"name": name} | node, group="hydra/preset")  # so --help leaves it out
 
 
 def make_env(config: dict[str, Any]) -> MDP | Simulator:

@@ -23,9 +23,8 @@ class Page:
     table: dict[str, list]
     facts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    figures: dict[str, tuple[str, Any]] = field(
-        default_factory=dict
-    )  # file stem: caption, and a figure or a PNG's path
+    # For each file's stem: the caption, and a figure or a PNG's path.
+    figures: dict[str, tuple[str, Any]] = field(default_factory=dict)
     config: dict[str, Any] | None = None
 
 

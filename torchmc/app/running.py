@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchmc.app import folders, plans, presets, single, training
-from torchmc.app.command import Job
+from torchmc.app.jobs import Job, check_top_level
 from torchmc.errors import InputError
 
 
@@ -25,6 +25,7 @@ def run_jobs(jobs: list[Job], on_failure: Callable[[Job, InputError], None] | No
                 on_failure(job, error)
 
     def start(job: Job) -> None:
+        check_top_level(job, "train")
         if job.config["experiment_name"]:
             from torchmc.app.experiments import run_experiment
 

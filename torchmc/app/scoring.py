@@ -8,10 +8,10 @@ from torch import Tensor
 
 from torchmc import exact, ragged
 from torchmc.app.curves import Mean
-from torchmc.compiled import split
 from torchmc.exact.evaluation import start_value, values
 from torchmc.exact.model import pair_rows
 from torchmc.mdp import MDP
+from torchmc.parallel import split
 from torchmc.simulator import Simulator
 
 _DENSE_STATES = 100  # up to here, solving every run's dense system at once is the quickest
@@ -34,7 +34,8 @@ class Scorer:
     @property
     def cost(self) -> float:
         """Of scoring one policy, roughly, in steps of learning."""
-        states, entries = self.mdp.shape[0], len(self.mdp.derived(pair_rows).prob)
+        states = self.mdp.shape[0]
+        entries = len(self.mdp.derived(pair_rows).prob)
         return (
             2 * states**2 if self._dense else 200_000 + 50 * entries / self.mdp.shape[1] + 5 * self.mdp.allowed.numel()
         )

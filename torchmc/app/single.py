@@ -20,7 +20,9 @@ from torchmc.mdp import MDP
 
 def run_prediction(plan: Plan) -> dict[str, Any]:
     presets.check_keys("algo", plan.options, presets.PREDICT)
-    env, config, options = plan.env, plan.job.config, presets.PREDICT | plan.options
+    env = plan.env
+    config = plan.job.config
+    options = presets.PREDICT | plan.options
     target = policies.checked(options.pop("target"), env, "target")
     behavior = options.pop("behavior")
     behavior = target if behavior is None else policies.checked(behavior, env, "behavior")
@@ -62,7 +64,10 @@ def run_planner(plan: Plan) -> dict[str, Any]:
     presets.check_keys("algo", plan.options, {})
     if str(plan.job.config["device"]) not in ("auto", "cpu") or plan.job.config["engine"] not in ("auto", "numba"):
         raise InputError(f"{plan.name} runs on the CPU only. Leave device and engine out.")
-    scorer, curves, iterations, scoring = Scorer(check_model(plan.env)), Curves(1, "iterations"), 0, 0.0
+    scorer = Scorer(check_model(plan.env))
+    curves = Curves(1, "iterations")
+    iterations = 0
+    scoring = 0.0
 
     def add_point(iterate: exact.Solution) -> np.ndarray:
         value = scorer.values(iterate.policy[None].numpy())

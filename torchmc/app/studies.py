@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from torchmc.app import folders
-from torchmc.app.command import key_of
 from torchmc.app.curves import Curves, Mean
+from torchmc.app.jobs import key_of
 
 METRICS = {"greedy_value": "Value of the greedy policy", "v_error": "RMS error of V", "estimate": "Estimated value"}
 

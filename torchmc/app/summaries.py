@@ -62,7 +62,9 @@ def run_facts(result: dict[str, Any]) -> dict[str, str]:
 
 
 def _control_facts(result: dict[str, Any]) -> dict[str, str]:
-    values, best, uniform = np.array(result["greedy_value"], float), result["optimal_value"], result["uniform_value"]
+    values = np.array(result["greedy_value"], float)
+    best = result["optimal_value"]
+    uniform = result["uniform_value"]
     if "greedy_interval" in result:
         low, high = result["greedy_interval"][0] if len(values) == 1 else Mean.of(values).band
         return {
@@ -79,7 +81,7 @@ def _control_facts(result: dict[str, Any]) -> dict[str, str]:
         facts["Learnt policy"] += (
             f"; in {np.isnan(values).sum()} of {len(values)} runs it may never end, and has no value"
         )
-    elif best is not None and uniform is not None and best > uniform:
+    elif best is not None and uniform is not None and best - uniform > 1e-9 * abs(best):
         facts["Regret"] = (
             f"{max(0, best - values.mean()) / (best - uniform):.3%} of the gap from the uniform policy "
             f"({number(uniform)}) to the optimum"

@@ -33,20 +33,26 @@ class Training:
     """Making one checks everything and writes nothing."""
 
     def __init__(self, batch: list[Plan]) -> None:
-        self.plans, self.config, self.env, self.episodes = batch, batch[0].job.config, batch[0].env, batch[0].episodes
+        self.plans = batch
+        self.config = batch[0].job.config
+        self.env = batch[0].env
+        self.episodes = batch[0].episodes
         self.learner = Learner(
             self.env, list(map(member, batch)), self.episodes, self.config["device"], self.config["engine"]
         )
         self.scorer = Scorer(self.env) if isinstance(self.env, MDP) else None
         if self.scorer:
             self.scorer.optimum  # noqa: B018  (it refuses a model that has none)
-        self.curves, self.seconds = [Curves(plan.runs) for plan in batch], [0.0] * len(batch)
+        self.curves = [Curves(plan.runs) for plan in batch]
+        self.seconds = [0.0] * len(batch)
         self.scores: dict[int, dict[str, Any]] = {}  # of each job's latest point
         self.totals_at_point = np.zeros(self.learner.runs.totals.shape)
         for i, (plan, share) in enumerate(zip(batch, self.learner.shares)):
             if saved := plan.checkpoint:
-                self.learner.episodes, self.learner.rounds = saved["episodes"], saved["rounds"]
-                self.curves[i], self.seconds[i] = Curves(**saved["curves"]), saved["seconds"]
+                self.learner.episodes = saved["episodes"]
+                self.learner.rounds = saved["rounds"]
+                self.curves[i] = Curves(**saved["curves"])
+                self.seconds[i] = saved["seconds"]
                 self.totals_at_point[share] = saved["totals_at_point"]
                 for name in _STATE:
                     getattr(self.learner.runs, name)[share] = self.learner.choice.put(saved[name].numpy())
@@ -85,7 +91,8 @@ class Training:
 
     def _points(self) -> list[int]:
         """Ends of rounds, closer together early on, when the policy changes most."""
-        count, size = self.config["curve_points"], self.learner.method.round_size
+        count = self.config["curve_points"]
+        size = self.learner.method.round_size
         if self.scorer:
             least = 10 if self.scorer.cost < 10**6 else 1
             count = min(count, max(least, int(self.episodes * _STEPS_AN_EPISODE / self.scorer.cost)))
@@ -93,9 +100,12 @@ class Training:
         return sorted({*np.minimum(rounds * size, self.episodes).tolist(), self.episodes})
 
     def _add_point(self, i: int, points: int) -> None:
-        learner, curves, share = self.learner, self.curves[i], self.learner.shares[i]
+        learner = self.learner
+        curves = self.curves[i]
+        share = self.learner.shares[i]
         result, totals = learner.result(i), on_host(learner.runs.totals[share])
-        since, played = (totals - self.totals_at_point[share]).T, learner.episodes - max(curves.x, default=0)
+        since = (totals - self.totals_at_point[share]).T
+        played = learner.episodes - max(curves.x, default=0)
         self.totals_at_point[share] = totals
         self.scores[i] = self._score(i, result, self.episodes // (8 * points))
         values = {"greedy_value": self.scores[i]["greedy_value"]}
@@ -109,7 +119,8 @@ class Training:
 
     def _numbers(self, i: int, episodes: int) -> dict[str, float]:
         """Epsilon, and the temperature if there is one, in the round that ends after this many episodes."""
-        options, size = self.learner.members[i].options, self.learner.method.round_size
+        options = self.learner.members[i].options
+        size = self.learner.method.round_size
         rounds_done = (episodes - 1) // size
         row = schedules([options], rounds_done, rounds_done * size, episodes)[0, 0]
         return {"epsilon": row[at.EPSILON]} | (
@@ -123,7 +134,8 @@ class Training:
         if self.scorer:
             return {"greedy_value": self.scorer.values(result.policy.numpy())}
         assert isinstance(self.env, Simulator)
-        keys, episodes = self.learner.runs.key[self.learner.shares[i]].tolist(), max(episodes, 30)
+        keys = self.learner.runs.key[self.learner.shares[i]].tolist()
+        episodes = max(episodes, 30)
         found = [played_value(self.env, policy, key, episodes) for policy, key in zip(result.policy, keys)]
         return {"greedy_value": [run.mean for run in found], "greedy_interval": [run.band for run in found]}
 

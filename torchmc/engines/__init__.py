@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmc.compiled import threads
 from torchmc.engines.records import Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
 from torchmc.errors import InputError, check_choice
 from torchmc.estimators import Estimator
+from torchmc.parallel import threads
 
 ENGINES = ("auto", "torch", "numba", "triton")
 CPU = torch.device("cpu")

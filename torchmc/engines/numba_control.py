@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchmc.compiled import after, index, inline, kernel, pasted, prefetch, take_next
+from torchmc.compiled import index, inline, kernel, pasted
 from torchmc.engines import records as at
 from torchmc.engines.numba_policies import may_change, ratio, refresh, target_value
 from torchmc.engines.numba_steps import (
@@ -23,6 +23,7 @@ from torchmc.engines.numba_steps import (
     pop,
     walk_back,
 )
+from torchmc.instructions import after, prefetch, take_next
 
 _AHEAD = index(12)  # how far ahead in a list to prefetch, take_next
 
@@ -96,8 +97,8 @@ def _mark_repeats(seen: Any, tape: Any, steps: Any, places: Any) -> None:
         for place in range(places):
             seen[place] = 0
     else:
-        for i in range(steps):
-            seen[tape.step[i].pair] = 0
+        for step in range(steps):
+            seen[tape.step[step].pair] = 0
 
 
 @pasted
@@ -111,13 +112,16 @@ def _fill_coefficients(method: Any, tables: Any, desk: Any, q: Any, place: Any, 
         desk.ratio[place] = rho = ratio(tables, pair, numbers[at.EPSILON], numbers[at.TARGET_EPSILON])
         if method.estimator.bootstraps:
             value = target_value(tables, q, _state_of(tables, pair), numbers)
-            desk.offset[place] = compiled_rules.correction(compiled_rules.trace(rho, method.estimator.clip), value, q[pair])
+            desk.offset[place] = compiled_rules.correction(
+                compiled_rules.trace(rho, method.estimator.clip), value, q[pair]
+            )
         place = after(place)
 
 
 @pasted
 def _fill_all_coefficients(method: Any, tables: Any, desk: Any, q: Any, numbers: Any) -> None:
-    epsilon, target_epsilon = numbers[at.EPSILON], numbers[at.TARGET_EPSILON]
+    epsilon = numbers[at.EPSILON]
+    target_epsilon = numbers[at.TARGET_EPSILON]
     for pair in range(len(q)):
         desk.ratio[pair] = ratio(tables, pair, epsilon, target_epsilon)
     for state in range(len(tables.summary) if method.estimator.bootstraps else 0):
@@ -130,7 +134,8 @@ def _fill_all_coefficients(method: Any, tables: Any, desk: Any, q: Any, numbers:
 @pasted
 def _add_samples(gamma: float, method: Any, desk: Any, lanes: Any, tape: Any, steps: Any) -> float:
     """Gives the sum of the rewards."""
-    how, plane = (gamma, method.estimator, desk.sums), len(desk.ratio) if method.first_visit else 0
+    how = (gamma, method.estimator, desk.sums)
+    plane = len(desk.ratio) if method.first_visit else 0
     if method.on_policy:
         return walk_back(lanes, tape, steps, how, None, None, plane, False)
     if is_plain(method.estimator) and not method.first_visit:
@@ -166,7 +171,8 @@ def _update(method: Any, desk: Any, runs: Any, run: int, listed: Any, dense: boo
     """Fold the round's sums into Q, and clear them."""
     q, past, count = runs.q[run], runs.weight[run], runs.count[run]
     rate, gain = numbers[at.RATE], numbers[at.GAIN]
-    column, i = index(at.WEIGHT if method.estimator.weighted else at.COUNT), index(0)
+    column = index(at.WEIGHT if method.estimator.weighted else at.COUNT)
+    i = index(0)
     while i < listed:
         pair = desk.pairs[i]
         if len(q) > PAIRS_IN_CACHE:
@@ -175,7 +181,8 @@ def _update(method: Any, desk: Any, runs: Any, run: int, listed: Any, dense: boo
             prefetch(past, soon)
             prefetch(count, soon)
         slot = index(3) * (index(pair) if dense else i)
-        total, weight = desk.sums[slot + index(at.TOTAL)], desk.sums[slot + column]
+        total = desk.sums[slot + index(at.TOTAL)]
+        weight = desk.sums[slot + column]
         if weight > 0:
             q[pair], past[pair] = compiled_rules.update(q[pair], past[pair], total, weight, rate, gain)
         count[pair] += np.int64(desk.sums[slot + index(at.COUNT)])
@@ -237,7 +244,8 @@ def learn(
                 tables.summary[desk.states[i]].listed = False
                 refresh(method, tables, q, index(desk.states[i]), numbers)
             size = min(method.round_size, rounds.end - first)
-            own_first, own_end = first + size * part[0] // part[1], first + size * min(part[0] + 1, part[1]) // part[1]
+            own_first = first + size * part[0] // part[1]
+            own_end = first + size * min(part[0] + 1, part[1]) // part[1]
             listed, played = index(0), index(0)
             for begin in range(own_first, own_end, lanes.count):
                 count, known = min(lanes.count, own_end - begin), listed

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchmc.compiled import in_parallel, split, threads
 from torchmc.engines import numba_control, numba_kernels
 from torchmc.engines.numba_policies import SUMMARY, Policies
 from torchmc.engines.numba_steps import LANES, MOST_LANES, STEP, Tape, is_in_cache
 from torchmc.engines.records import FIXED, GREEDY, Batch, Behavior, Method, Played, Rounds, Runs, Tally, World
 from torchmc.estimators import Estimator
+from torchmc.parallel import in_parallel, split, threads
 
 _TAPE_STEPS = 2**24
 _EPISODES_WORTH_A_THREAD = 128
@@ -20,7 +20,8 @@ _EPISODES_TO_SHARE_A_ROUND = 2**14
 
 def _memory(world: World) -> tuple[np.ndarray, Tape]:
     """A thread's lanes, and its tape."""
-    lanes, count = np.empty(1, LANES), min(MOST_LANES, max(1, _TAPE_STEPS // world.cap))
+    lanes = np.empty(1, LANES)
+    count = min(MOST_LANES, max(1, _TAPE_STEPS // world.cap))
     lanes["count"] = count
     return lanes, Tape(np.empty(count * (world.cap + 1), STEP), np.empty(count * (world.cap + 1)))
 
@@ -31,7 +32,9 @@ def tally(
     (key, begin, end), rows = batch, len(batch.key)
     policy = behavior._replace(limits=behavior.limits.ravel())
     tails = np.empty((rows, 0)) if tail is None else np.ascontiguousarray(tail)
-    pairs, planes, size = len(policy.ratio), 3 if first_visit else 1, end - begin
+    pairs = len(policy.ratio)
+    planes = 3 if first_visit else 1
+    size = end - begin
     # How a row is cut up depends on that row alone, so that a run has the same bits alone as in a batch.
     parts = np.minimum(np.maximum(size // _EPISODES_WORTH_A_THREAD, 1), threads())
 
@@ -53,7 +56,10 @@ def tally(
 
 def rollout(world: World, limits: np.ndarray, key: int, begin: int, end: int) -> list[Played]:
     def work(share: slice) -> list[Played]:
-        memory, pieces, first, room = _memory(world), [], begin + share.start, 0
+        memory = _memory(world)
+        pieces = []
+        first = begin + share.start
+        room = 0
         while (left := begin + share.stop - first) > 0:
             room += len(memory[1].reward)
             out: Any = np.empty(room, np.int32), np.empty(room), np.empty(left, np.int64), np.empty(left, np.int64)
@@ -85,7 +91,8 @@ def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
 
 def _share_rounds(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
     spaces = [_workspace(world, method) for _ in range(threads())]
-    parts, (sums, *other_sums) = len(spaces), [desk.sums for _, desk, _ in spaces]
+    parts = len(spaces)
+    sums, *other_sums = [desk.sums for _, desk, _ in spaces]
     totals = np.zeros((parts + 1, *runs.totals.shape))
 
     def work(run: int, one_round: Rounds, part: int) -> None:

@@ -11,7 +11,8 @@ from torchmc.engines.numba_steps import PAIRS_IN_CACHE, first_time, is_plain, pl
 @inline
 def _mark_first_visits(world: Any, tape: Any, steps: Any, seen: Any) -> None:
     """Send a state's first visit to plane 0, a pair's other first visits to plane 1, and the rest to plane 2."""
-    pairs, actions = index(world.states * world.actions), np.uint32(world.actions)
+    pairs = index(world.states * world.actions)
+    actions = np.uint32(world.actions)
     for i in range(steps):
         lane, pair = tape.step[i].lane, tape.step[i].pair
         tape.step[i].plane = 2 - first_time(seen, pairs + pair // actions, lane) - first_time(seen, pair, lane)
@@ -22,7 +23,10 @@ def _mark_first_visits(world: Any, tape: Any, steps: Any, seen: Any) -> None:
 @kernel
 def tally(world: Any, behavior: Any, estimator: Any, batch: Any, tail: Any, seen: Any, memory: Any, out: Any) -> None:
     """First visits only, if `seen` is not empty. An empty `tail` takes cuts as terminal."""
-    lanes, tape, (sums, cut_at, steps), ratio = memory[0][0], memory[1], out, behavior.ratio
+    lanes = memory[0][0]
+    tape = memory[1]
+    sums, cut_at, steps = out
+    ratio = behavior.ratio
     for row in range(len(batch.key)):
         how = world.gamma, estimator, sums[row]
         for begin in range(batch.begin[row], batch.end[row], lanes.count):
@@ -58,10 +62,13 @@ def rollout(world: Any, limits: Any, key: int, begin: int, memory: Any, out: Any
         for i in range(played):
             cursor[tape.step[i].lane] += 1
         for lane in range(count):
-            out.length[done + lane], out.final[done + lane] = cursor[lane], lanes.state[lane]
+            out.length[done + lane] = cursor[lane]
+            out.final[done + lane] = lanes.state[lane]
             cursor[lane], used = used, used + cursor[lane]
         for i in range(played):
             at = index(cursor[tape.step[i].lane])
-            out.pair[at], out.reward[at], cursor[tape.step[i].lane] = tape.step[i].pair, tape.reward[i], at + index(1)
+            out.pair[at] = tape.step[i].pair
+            out.reward[at] = tape.reward[i]
+            cursor[tape.step[i].lane] = at + index(1)
         done += count
     return done, used

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchmc.compiled import after, choose, index, inline
+from torchmc.compiled import index, inline
 from torchmc.engines import records as at
 from torchmc.engines.numba_steps import compiled_rules, fill_limits
+from torchmc.instructions import after, choose
 
 SUMMARY = np.dtype(
     [
@@ -39,7 +40,7 @@ def _if_allowed(tables: Any, pair: Any, value: float, otherwise: float) -> float
 
 
 @inline
-def _fill_greedy(tables: Any, q: Any, state: Any, lowest: bool, out: Any) -> int:
+def _fill_greedy(tables: Any, q: Any, state: Any, lowest: bool, out: Any) -> Any:
     """Gives the pair that has all the probability, or -1."""
     row = state * index(tables.actions)
     end = row + index(tables.actions)
@@ -70,7 +71,8 @@ def _fill_softmax(tables: Any, q: Any, state: Any, temperature: float, relative:
     top, bottom, pair = -np.inf, np.inf, row
     while pair < end:
         tables.scratch[pair - row] = value = _if_allowed(tables, pair, q[pair], -np.inf)
-        top, bottom = max(top, value), min(bottom, _if_allowed(tables, pair, q[pair], np.inf))
+        top = max(top, value)
+        bottom = min(bottom, _if_allowed(tables, pair, q[pair], np.inf))
         pair = after(pair)
     scale = compiled_rules.softmax_scale(top, bottom, temperature, relative)
     for action in range(len(tables.scratch)):  # a whole number of vectors

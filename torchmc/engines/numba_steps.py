@@ -9,12 +9,12 @@ that is None or a literal costs nothing.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from torchmc import rules
-from torchmc.compiled import BLOCK, after, choose, count_below, exp, index, inline, pasted, prefetch
+from torchmc.compiled import index, inline, pasted
 from torchmc.engines.records import COUNT, EACH_EPISODE, EACH_ROUND, TOTAL, WEIGHT
 from torchmc.estimators import NO_CLIP
+from torchmc.instructions import BLOCK, after, choose, count_below, exp, prefetch, trailing_zeros
 
 MOST_LANES = 64
 PAIRS_IN_CACHE = 2**14
@@ -80,7 +80,9 @@ def _pick(cells: Any, first: Any, spot: int) -> Any:
 @pasted
 def begin_episodes(world: Any, lanes: Any, key: int, begin: int, count: int, round_begin: int) -> None:
     """Put episodes [begin, begin + count) in the lanes."""
-    cells, salt, lane = len(world.start_cells) >> 3, compiled_rules.salt(-1), index(0)
+    cells = len(world.start_cells) >> 3
+    salt = compiled_rules.salt(-1)
+    lane = index(0)
     while lane < index(count):
         lanes.stream[lane] = stream = compiled_rules.child(key, begin + np.int64(lane))
         spot = compiled_rules.alias_spot(0, cells, compiled_rules.draws(stream, salt)[0])
@@ -88,7 +90,8 @@ def begin_episodes(world: Any, lanes: Any, key: int, begin: int, count: int, rou
         lanes.later[lane], lanes.weight[lane] = 0.0, 1.0
         lane = after(lane)
     if world.start_order != EACH_EPISODE:
-        shared = compiled_rules.alias_spot(0, cells, compiled_rules.draws(compiled_rules.child(key, round_begin), salt)[0])
+        of_round = compiled_rules.draws(compiled_rules.child(key, round_begin), salt)[0]
+        shared = compiled_rules.alias_spot(0, cells, of_round)
         for i in range(count):
             spot = shared if world.start_order == EACH_ROUND else (begin + i) % cells << 31
             lanes.state[i] = world.start_cells[_pick(world.start_cells, index(0), spot) + index(1)]
@@ -252,7 +255,8 @@ def add_step(
     sums[slot + index(COUNT)] += 1.0
     c, u = rho, -0.0  # adding -0.0 compiles to nothing
     if offset is not None:
-        c, u = compiled_rules.trace(rho, estimator.clip), offset[pair] if estimator.bootstraps else 0.0
+        c = compiled_rules.trace(rho, estimator.clip)
+        u = offset[pair] if estimator.bootstraps else 0.0
     return compiled_rules.hand_back(total, weight, rho, c, u, estimator.d0, estimator.d1)
 
 
@@ -278,6 +282,3 @@ def walk_back(lanes: Any, tape: Any, i: Any, how: Any, ratio: Any, offset: Any, 
 @inline
 def is_plain(estimator: Any) -> bool:
     return estimator.clip >= NO_CLIP and not estimator.bootstraps
-# 0
-# 1
-# 3

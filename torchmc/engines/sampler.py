@@ -12,12 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmc.compiled import BLOCK, in_parallel, kernel, shares_of
+from torchmc.compiled import kernel
 from torchmc.engines import Choice, on_host
 from torchmc.engines.numba_steps import compiled_rules, fill_limits
 from torchmc.engines.records import EACH_EPISODE, EACH_ROUND, IN_TURN, Behavior, World
 from torchmc.errors import check_count
+from torchmc.instructions import BLOCK
 from torchmc.mdp import MDP
+from torchmc.parallel import in_parallel, shares_of
 from torchmc.policies import Spaces, uniform
 
 
@@ -67,7 +69,8 @@ def padded(actions: int) -> int:
 
 def behavior(policy: Tensor, target: Tensor, choice: Choice) -> Behavior:
     states, actions = policy.shape
-    limits, ratio = np.empty((states, padded(actions)), np.int32), np.empty((states, actions))
+    limits = np.empty((states, padded(actions)), np.int32)
+    ratio = np.empty((states, actions))
     tables = policy.numpy(), target.numpy(), limits, ratio
     in_parallel(
         lambda share: _fill_behavior(actions, *(table[share].ravel() for table in tables)), shares_of(states, actions)
@@ -134,7 +137,8 @@ def _fill_cells(
 ) -> None:
     """Vose's method. Cells under their fair share stack up from the left of `stack`, the others from the right."""
     for row in range(len(prob)):
-        first, count = np.int64(first_cell[row]), first_cell[row + 1] - first_cell[row]
+        first = np.int64(first_cell[row])
+        count = first_cell[row + 1] - first_cell[row]
         light, heavy, k, last = 0, count, 0, 0
         for i in range(count):
             while k < prob.shape[1] and prob[row, k] == 0:

@@ -25,7 +25,8 @@ def limits_of(prob: Tensor) -> Tensor:
 
 def play(world: World, limits: Limits, key: Tensor, episode: Tensor, round_begin: int = 0) -> Played:
     """Play the episodes side by side, dropping each from the batch as it ends."""
-    stream, lane = rules.child(key, episode), torch.arange(len(key), device=key.device)
+    stream = rules.child(key, episode)
+    lane = torch.arange(len(key), device=key.device)
     drawer = rules.child(key, torch.full_like(key, round_begin)) if world.start_order == at.EACH_ROUND else stream
     starts = len(world.start_cells) // 8
     spot = rules.alias_spot(0, starts, rules.draws(drawer, rules.salt(key.new_tensor(-1)))[0])
@@ -56,7 +57,8 @@ def samples(
     played: Played, gamma: float, estimator: Estimator, rho: Tensor, u: Tensor | None, tail: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Each step's N and D (see `estimators.py`), from its rho and u and each episode's tail value."""
-    last, longest = ragged.last_steps(played.length), int(played.length.max())
+    last = ragged.last_steps(played.length)
+    longest = int(played.length.max())
     weight = torch.full_like(rho, estimator.d0)
     weight[last] = 1
     if estimator.d1:
@@ -69,9 +71,13 @@ def samples(
 def tally(
     world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: Tensor | None, first_visit: bool
 ) -> Tally:
-    rows, pairs, planes = len(batch.key), len(behavior.ratio), 1 + first_visit
-    sums, cut_at = behavior.ratio.new_zeros(rows * planes * pairs, 3), behavior.ratio.new_zeros(rows, world.states)
-    steps, ends = torch.zeros_like(batch.key), (batch.end - batch.begin).cumsum(0)
+    rows = len(batch.key)
+    pairs = len(behavior.ratio)
+    planes = 1 + first_visit
+    sums = behavior.ratio.new_zeros(rows * planes * pairs, 3)
+    cut_at = behavior.ratio.new_zeros(rows, world.states)
+    steps = torch.zeros_like(batch.key)
+    ends = (batch.end - batch.begin).cumsum(0)
     for begin, end in _chunks(0, int(ends[-1]), world.cap):
         number = torch.arange(begin, end, device=ends.device)
         row = torch.searchsorted(ends, number, right=True)
@@ -80,7 +86,8 @@ def tally(
         after = cut_at.new_zeros(len(cut)) if tail is None else torch.where(cut, tail[row, final], 0.0)
         total, weight = samples(played, world.gamma, estimator, behavior.ratio[played.pair], None, after)
         episode = ragged.episode_of(played.length)
-        slot, terms = row[episode] * planes * pairs + played.pair, _terms(total, weight)
+        slot = row[episode] * planes * pairs + played.pair
+        terms = _terms(total, weight)
         if first_visit:
             slot += pairs * ~ragged.first_visits(episode, played.pair // world.actions, world.states)
             terms *= ragged.first_visits(episode, played.pair, pairs)[:, None]
@@ -103,7 +110,8 @@ def rollout_with(world: World, limits: Limits, key: int, begin: int, end: int) -
 def learn(world: World, method: Method, rounds: Rounds, runs: Runs, player: Player | None = None) -> None:
     """`player` stands in for the world's tables where there are none."""
     player = player or partial(_play_round, world, method.uniform_limits.view(world.states, -1)[:, : world.actions])
-    allowed, count = world.allowed.view(world.states, world.actions), len(runs.key)
+    allowed = world.allowed.view(world.states, world.actions)
+    count = len(runs.key)
     uniform = method.uniform.view(allowed.shape)
     for k, first in enumerate(range(rounds.begin, rounds.end, method.round_size)):
         numbers = rounds.schedule[runs.setting, k].T[..., None, None]  # [columns, R, 1, 1]

@@ -50,7 +50,8 @@ def _update(
             pair = tl.load(visited + place, live, 0)
         slot = sums + 3 * pair.to(tl.int64)
         # Atomics bypass the L1 cache, so these loads must too.
-        total, visits = tl.load(slot, live, 0.0, volatile=True), tl.load(slot + 2, live, 0.0, volatile=True)
+        total = tl.load(slot, live, 0.0, volatile=True)
+        visits = tl.load(slot + 2, live, 0.0, volatile=True)
         weight = visits
         if WEIGHTED:
             weight = tl.load(slot + 1, live, 0.0, volatile=True)
@@ -77,26 +78,41 @@ def learn(
     RELATIVE: tl.constexpr, ON_POLICY: tl.constexpr, LOWEST: tl.constexpr, WEIGHTED: tl.constexpr,
     CORRECTS: tl.constexpr,
 ) -> None:  # fmt: skip
-    program, lane, pairs = tl.program_id(0).to(tl.int64), tl.arange(0, LANES), states.to(tl.int64) * ACTIONS
+    program = tl.program_id(0).to(tl.int64)
+    lane = tl.arange(0, LANES)
+    pairs = states.to(tl.int64) * ACTIONS
     run, part = program // parts, program % parts
-    gamma, d0, d1, clip = tl.load(constants), tl.load(constants + 1), tl.load(constants + 2), tl.load(constants + 3)
-    key, q, past, count = tl.load(runs[0] + run), runs[2] + run * pairs, runs[3] + run * pairs, runs[4] + run * pairs
-    tape, seen = tape + program * cap * LANES + lane, seen + program * words * LANES + lane
-    sums, visited = sums + (run * copies + part % copies) * pairs * 3, visited + run * pairs
+    gamma = tl.load(constants)
+    d0 = tl.load(constants + 1)
+    d1 = tl.load(constants + 2)
+    clip = tl.load(constants + 3)
+    key = tl.load(runs[0] + run)
+    q = runs[2] + run * pairs
+    past = runs[3] + run * pairs
+    count = runs[4] + run * pairs
+    tape = tape + program * cap * LANES + lane
+    seen = seen + program * words * LANES + lane
+    sums = sums + (run * copies + part % copies) * pairs * 3
+    visited = visited + run * pairs
     model = q, tables[4], fixed
     numbers = schedule + tl.load(runs[1] + run) * rounds * SCHEDULE_COLUMNS
-    zero, no_draw = tl.zeros([LANES], tl.float64), tl.zeros([LANES], tl.int64)
+    zero = tl.zeros([LANES], tl.float64)
+    no_draw = tl.zeros([LANES], tl.int64)
     steps, cuts, earned, weights, squares = zero, zero, zero, zero, zero
     first, last = tl.load(span), tl.load(span + 1)
     while first < last:
-        epsilon, temperature = tl.load(numbers + EPSILON), tl.load(numbers + TEMPERATURE)
-        target_epsilon, target_temperature = tl.load(numbers + TARGET_EPSILON), tl.load(numbers + TARGET_TEMPERATURE)
+        epsilon = tl.load(numbers + EPSILON)
+        temperature = tl.load(numbers + TEMPERATURE)
+        target_epsilon = tl.load(numbers + TARGET_EPSILON)
+        target_temperature = tl.load(numbers + TARGET_TEMPERATURE)
         begin, end = first + part * LANES, tl.minimum(first + round_size, last)
         listed = tl.zeros([], tl.int32) + (0 if SPARSE else states * ACTIONS)
         while begin < end:
             playing = begin + lane < end
             stream, state = begin_episodes(tables, starts, key, begin + lane, first, playing, ORDER)
-            live, length, t = playing, tl.zeros([LANES], tl.int32), tl.zeros([], tl.int64)
+            live = playing
+            length = tl.zeros([LANES], tl.int32)
+            t = tl.zeros([], tl.int64)
             while any_lane(live) & (t < cap):
                 for_action, for_outcome = compiled_rules.draws(stream, compiled_rules.salt(t))
                 forced = length < (1 if AT_PAIRS else 0)
@@ -104,14 +120,19 @@ def learn(
                     model, state * ACTIONS, live & ~forced, temperature, epsilon, for_action, state, BEHAVIOR,
                     RELATIVE, LOWEST, ACTIONS,
                 )  # fmt: skip
-                pair, repeated = tl.where(forced, state, drawn[0]), tl.zeros([LANES], tl.int1)
+                pair = tl.where(forced, state, drawn[0])
+                repeated = tl.zeros([LANES], tl.int1)
                 if FIRST_VISIT:
                     repeated = ~first_time(seen, pair, live)
                 half, landed = land(tables, pair, for_outcome, live)
                 write_step(tape, t, pair, half, repeated, live)
-                state, length = tl.where(live, landed, state), length + live.to(tl.int32)
+                state = tl.where(live, landed, state)
+                length = length + live.to(tl.int32)
                 live, t = live & (landed >= 0), t + 1
-            steps, cuts, later, weight = steps + length.to(tl.float64), cuts + live.to(tl.float64), zero, zero + 1
+            steps = steps + length.to(tl.float64)
+            cuts = cuts + live.to(tl.float64)
+            later = zero
+            weight = zero + 1
             if BOOTSTRAP:
                 later = policy(
                     model, state * ACTIONS, live, target_temperature, target_epsilon, no_draw, state, TARGET,
@@ -121,7 +142,8 @@ def learn(
                 t -= 1
                 live = t < length
                 pair, reward, flags = read_step(tables, tape, t, live)
-                total, counted = compiled_rules.sample(reward, weight, later, gamma), live & (flags == 0)
+                total = compiled_rules.sample(reward, weight, later, gamma)
+                counted = live & (flags == 0)
                 visits = add_sample(sums + 3 * pair.to(tl.int64), total, weight, counted)
                 if SPARSE:  # this waits for the atomic to come back, which a small table need not
                     new = counted & (visits == 0)
@@ -143,11 +165,14 @@ def learn(
                             compiled_rules.trace(rho, clip), pi[2], tl.load(q + pair, live, 0.0)
                         )
                 back, before = compiled_rules.hand_back(total, weight, rho, compiled_rules.trace(rho, clip), u, d0, d1)
-                later, weight = tl.where(live, back, later), tl.where(live, before, weight)
+                later = tl.where(live, back, later)
+                weight = tl.where(live, before, weight)
                 if FIRST_VISIT:
                     forget(seen, pair, live)
             weight = tl.where(playing, weight, 0.0)
-            weights, squares, begin = weights + weight, squares + weight * weight, begin + parts * LANES
+            weights = weights + weight
+            squares = squares + weight * weight
+            begin = begin + parts * LANES
         if not SHARE:
             tl.debug_barrier()
             _update(q, past, count, sums, visited, listed, numbers, WEIGHTED, SPARSE)

@@ -30,8 +30,11 @@ def launch(kernel: Any, programs: int, world: World, *arguments: Any, **named: A
 def tally(
     world: World, behavior: Behavior, estimator: Estimator, batch: Batch, tail: Tensor | None, first_visit: bool
 ) -> Tally:
-    rows, pairs, planes = len(batch.key), len(behavior.ratio), 1 + first_visit
-    groups, words = max(1, -(-int((batch.end - batch.begin).max()) // WARP)), _words(world, first_visit)
+    rows = len(batch.key)
+    pairs = len(behavior.ratio)
+    planes = 1 + first_visit
+    groups = max(1, -(-int((batch.end - batch.begin).max()) // WARP))
+    words = _words(world, first_visit)
     programs = min(rows * groups, _PROGRAMS, _programs_that_fit(world, words))
     copies = _copies(programs, rows * pairs)
     sums = behavior.ratio.new_zeros(copies, rows, planes, pairs, 3)
@@ -52,7 +55,8 @@ def rollout(world: World, limits: Tensor, key: int, begin: int, end: int) -> lis
         count = min(size, end - first)
         programs = -(-count // WARP)
         tape, _ = _scratch(world, programs, 0)
-        length, final = tape.new_empty(programs * WARP), tape.new_empty(programs * WARP)
+        length = tape.new_empty(programs * WARP)
+        final = tape.new_empty(programs * WARP)
         batch = tuple(tape.new_tensor([number]) for number in (key, first, first + count))
         launch(triton_kernels.rollout, programs, world, limits, batch, tape, length, final)
         words = tape.mT[torch.arange(world.cap, device=tape.device) < length.view(programs, WARP, 1)]
@@ -69,7 +73,8 @@ def learn(world: World, method: Method, rounds: Rounds, runs: Runs) -> None:
     if method.round_size >= max(ROUND_TO_FILL_WARPS, pairs // 256) and parts >= ROUND_TO_FILL_WARPS // WARP:
         return _share_rounds(world, method, rounds, runs, parts)
     size = min(count, _programs_that_fit(world, words, 28 * pairs))
-    sums, visited = runs.q.new_zeros(size, 1, pairs, 3), runs.q.new_empty(size, pairs, dtype=torch.int32)
+    sums = runs.q.new_zeros(size, 1, pairs, 3)
+    visited = runs.q.new_empty(size, pairs, dtype=torch.int32)
     memory = *_scratch(world, size, words), sums, visited
     for first in range(0, count, size):
         _launch_control(world, method, rounds, Runs(*(table[first : first + size] for table in runs)), memory, 1)
@@ -83,14 +88,16 @@ def _share_rounds(world: World, method: Method, rounds: Rounds, runs: Runs, part
     for k, first in enumerate(range(rounds.begin, rounds.end, method.round_size)):
         schedule = rounds.schedule[:, k : k + 1].contiguous()
         sums.zero_()
-        _launch_control(world, method, Rounds(first, min(first + method.round_size, rounds.end), schedule), runs, memory, parts)
+        one_round = Rounds(first, min(first + method.round_size, rounds.end), schedule)
+        _launch_control(world, method, one_round, runs, memory, parts)
         torch_engine.update(runs, sums.sum(1), schedule[runs.setting, 0], method.estimator)
 
 
 def _launch_control(world: World, method: Method, rounds: Rounds, runs: Runs, memory: tuple, parts: int) -> None:
     count, pairs = runs.q.shape
     target = method.behavior if method.on_policy else SOFTMAX if method.softmax_target else GREEDY
-    span, copies = runs.key.new_tensor([rounds.begin, rounds.end]), memory[2].shape[1]
+    span = runs.key.new_tensor([rounds.begin, rounds.end])
+    copies = memory[2].shape[1]
     launch(
         triton_control.learn, count * parts, world, method.fixed, _constants(world, method.estimator), span,
         rounds.schedule, tuple(runs), *memory, round_size=method.round_size, rounds=rounds.schedule.shape[1],

@@ -30,7 +30,8 @@ def _play(
     while any_lane(live) & (t < cap):
         for_action, for_outcome = compiled_rules.draws(stream, compiled_rules.salt(t))
         forced = length < (1 if AT_PAIRS else 0)
-        pair, row = state * ACTIONS, limits + state.to(tl.int64) * ((ACTIONS + 7) // 8 * 8)
+        pair = state * ACTIONS
+        row = limits + state.to(tl.int64) * ((ACTIONS + 7) // 8 * 8)
         for action in tl.static_range(ACTIONS - 1):
             pair += (tl.load(row + action, live & ~forced, 0) < for_action).to(tl.int32)
         pair = tl.where(forced, state, pair)
@@ -40,7 +41,8 @@ def _play(
             flags += tl.where(first_time(seen, states * ACTIONS + pair // ACTIONS, live), 0, 2)
         half, landed = land(tables, pair, for_outcome, live)
         write_step(tape, t, pair, half, flags, live)
-        state, length = tl.where(live, landed, state), length + live.to(tl.int32)
+        state = tl.where(live, landed, state)
+        length = length + live.to(tl.int32)
         live, t = live & (landed >= 0), t + 1
     return state, length
 
@@ -53,9 +55,15 @@ def tally(
     AT_PAIRS: tl.constexpr, FIRST_VISIT: tl.constexpr, BOOTSTRAP: tl.constexpr,
 ) -> None:  # fmt: skip
     """Programs take turns at the `groups` groups of LANES episodes that each row has."""
-    program, lane, pairs = tl.program_id(0).to(tl.int64), tl.arange(0, LANES), states.to(tl.int64) * ACTIONS
-    gamma, d0, d1, clip = tl.load(numbers), tl.load(numbers + 1), tl.load(numbers + 2), tl.load(numbers + 3)
-    tape, seen = tape + program * cap * LANES + lane, seen + program * words * LANES + lane
+    program = tl.program_id(0).to(tl.int64)
+    lane = tl.arange(0, LANES)
+    pairs = states.to(tl.int64) * ACTIONS
+    gamma = tl.load(numbers)
+    d0 = tl.load(numbers + 1)
+    d1 = tl.load(numbers + 2)
+    clip = tl.load(numbers + 3)
+    tape = tape + program * cap * LANES + lane
+    seen = seen + program * words * LANES + lane
     job = program
     while job < rows.to(tl.int64) * groups:
         row = job // groups
@@ -68,18 +76,22 @@ def tally(
         cut = playing & (state >= 0)
         tl.atomic_add(cut_at + row * states + state, tl.full([LANES], 1, tl.float64), cut, sem="relaxed")
         tl.atomic_add(steps + row, tl.sum(length).to(tl.int64), sem="relaxed")
-        later, weight = tl.zeros([LANES], tl.float64), tl.full([LANES], 1, tl.float64)
+        later = tl.zeros([LANES], tl.float64)
+        weight = tl.full([LANES], 1, tl.float64)
         if BOOTSTRAP:
             later = tl.load(tail + row * states + state, cut, 0.0)
-        table, t = sums + (program % copies * rows + row) * (1 + FIRST_VISIT) * pairs * 3, tl.max(length)
+        table = sums + (program % copies * rows + row) * (1 + FIRST_VISIT) * pairs * 3
+        t = tl.max(length)
         while t > 0:
             t -= 1
             live = t < length
             pair, reward, flags = read_step(tables, tape, t, live)
-            total, rho = compiled_rules.sample(reward, weight, later, gamma), tl.load(ratio + pair, live, 0.0)
+            total = compiled_rules.sample(reward, weight, later, gamma)
+            rho = tl.load(ratio + pair, live, 0.0)
             add_sample(table + ((flags >> 1) * pairs + pair) * 3, total, weight, live & ((flags & 1) == 0))
             back, before = compiled_rules.hand_back(total, weight, rho, compiled_rules.trace(rho, clip), 0.0, d0, d1)
-            later, weight = tl.where(live, back, later), tl.where(live, before, weight)
+            later = tl.where(live, back, later)
+            weight = tl.where(live, before, weight)
             if FIRST_VISIT:
                 forget(seen, pair, live)
                 forget(seen, states * ACTIONS + pair // ACTIONS, live)
@@ -94,7 +106,8 @@ def rollout(
     """Each program plays one group of the batch's one row, and leaves it on its tape."""
     program, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
     place = program * LANES + lane
-    episode, tape = tl.load(batch[1]) + place, tape + program * cap * LANES + lane
+    episode = tl.load(batch[1]) + place
+    tape = tape + program * cap * LANES + lane
     state, steps = _play(
         tables, limits, tl.load(batch[0]), episode, episode < tl.load(batch[2]), tape, tape, starts, states, cap,
         ACTIONS, ORDER, AT_PAIRS, False,

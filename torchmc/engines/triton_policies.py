@@ -10,7 +10,8 @@ from triton.language import tensor
 from torchmc.engines import records
 from torchmc.engines.triton_steps import LANES, compiled_rules
 
-GREEDY, SOFTMAX = tl.constexpr(records.GREEDY), tl.constexpr(records.SOFTMAX)
+GREEDY = tl.constexpr(records.GREEDY)
+SOFTMAX = tl.constexpr(records.SOFTMAX)
 
 
 @triton.jit
@@ -38,10 +39,14 @@ def policy(
     """For the state whose pairs begin at `row`: the pair that the draw picks, the probability of the pair `asked`,
     and the state's value. The compiler drops whichever of them a caller ignores."""
     zero = tl.zeros([LANES], tl.float64)
-    top, bottom, choices, total = zero - float("inf"), zero + float("inf"), zero, zero
+    top = zero - float("inf")
+    bottom = zero + float("inf")
+    choices = zero
+    total = zero
     for action in range(ACTIONS):
         value, allowed = _entry(model, row + action, live)
-        top, bottom = tl.where(allowed & (value > top), value, top), tl.where(allowed & (value < bottom), value, bottom)
+        top = tl.where(allowed & (value > top), value, top)
+        bottom = tl.where(allowed & (value < bottom), value, bottom)
         choices += allowed.to(tl.float64)
     top, bottom = tl.where(live, top, 0.0), tl.where(live, bottom, 0.0)
     scale = compiled_rules.softmax_scale(top, bottom, temperature, tl.full([LANES], RELATIVE, tl.int1))
@@ -49,18 +54,21 @@ def policy(
         total += _weight(model, row + action, live, top, scale, KIND)
     if LOWEST and KIND == GREEDY:
         total = zero + 1
-    share, even = 1 / tl.where(live, total, 1.0), 1 / tl.where(live, choices, 1.0)
+    share = 1 / tl.where(live, total, 1.0)
+    even = 1 / tl.where(live, choices, 1.0)
     explores = compiled_rules.explores(draw, compiled_rules.limit(epsilon).to(tl.int64) - 1)
     rank = compiled_rules.uniform_choice(draw, choices.to(tl.int64))
     pair, chance, mean, running, given = row, zero, zero, zero, zero
     for action in range(ACTIONS):
         value, allowed = _entry(model, row + action, live)
-        core, uniform = _weight(model, row + action, live, top, scale, KIND) * share, tl.where(allowed, even, 0.0)
+        core = _weight(model, row + action, live, top, scale, KIND) * share
+        uniform = tl.where(allowed, even, 0.0)
         if LOWEST and KIND == GREEDY:
             core = tl.where(given > 0, 0.0, core)
             given += core
         running, rank = running + core, rank - allowed.to(tl.int64)
         pair += tl.where(explores, rank >= 0, compiled_rules.limit(running).to(tl.int64) - 1 < draw).to(tl.int32)
         prob = compiled_rules.mix(core, uniform, epsilon)
-        chance, mean = tl.where(row + action == asked, prob, chance), mean + prob * value
+        chance = tl.where(row + action == asked, prob, chance)
+        mean = mean + prob * value
     return pair, chance, mean

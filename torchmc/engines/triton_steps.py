@@ -25,7 +25,8 @@ def _exp(x: tensor) -> tensor:
 
 compiled_rules = rules.bind(triton.jit, where=_where, exp=_exp, tl=tl, Any=tensor)  # the interpreter looks for `tl`
 LANES = tl.constexpr(32)
-EACH_ROUND, IN_TURN = tl.constexpr(records.EACH_ROUND), tl.constexpr(records.IN_TURN)
+EACH_ROUND = tl.constexpr(records.EACH_ROUND)
+IN_TURN = tl.constexpr(records.IN_TURN)
 
 
 @triton.jit

@@ -34,7 +34,8 @@ def blackjack(*, start: str | None = None, gamma: float = 1.0, max_steps: int | 
             drawn = _add((21, True) if hand == _NATURAL else hand, card)
             bust = drawn[0] > 21
             outcomes.append((state, HIT, over if bust else _STATES[drawn, showing], prob, -bust, bust))
-    labels, dealt = [_label(*state) for state in _STATES], np.zeros(len(_STATES))
+    labels = [_label(*state) for state in _STATES]
+    dealt = np.zeros(len(_STATES))
     if start is None:
         for first, second, showing in product(_CARDS, repeat=3):
             dealt[_STATES[_deal(first, second), showing]] += _CARDS[first] * _CARDS[second] * _CARDS[showing]
@@ -96,5 +97,6 @@ def _layout() -> Layout:
     """The book's charts: sums from 21 down to 12, against the dealer's card."""
     cell = [(int(not soft) if 12 <= total <= 21 else -1, 21 - total, card - 1) for (total, soft), card in _STATES]
     maps = {title: [BLANK * 10] * 10 for title in ("Usable ace", "No usable ace")}
-    rows, columns = ("Player's sum", *map(str, range(21, 11, -1))), ("Dealer shows", "A", *map(str, range(2, 11)))
+    rows = ("Player's sum", *map(str, range(21, 11, -1)))
+    columns = ("Dealer shows", "A", *map(str, range(2, 11)))
     return Layout(maps, np.array(cell), "SH", rows, columns)

@@ -1,5 +1,6 @@
 """The user's own model: a table of transitions, or an `.npz` of arrays."""
 
+import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from torchmc import storage, tables
 from torchmc.arrays import SUM_TOLERANCE
 from torchmc.envs.arrays import outcome_tables
-from torchmc.errors import InputError, check_choice, check_number, suggestion
+from torchmc.errors import EstimateWarning, InputError, check_choice, check_number, suggestion
 from torchmc.labels import Labels, compact
 from torchmc.mdp import MDP, check_size
 
@@ -36,10 +37,17 @@ def file(
     `missing="forbid"` takes a pair without rows as not allowed. `dialect` is as for `Episodes.read`.
     """
     check_choice("missing", missing, ("error", "forbid"))
-    if Path(path).suffix.lower() == ".npz":
+    if isinstance(path, str | Path) and Path(path).suffix.lower() == ".npz":
         mdp = _from_arrays(Path(path))
         return mdp.replace(gamma=gamma, max_steps=max_steps, start=None if start is None else _start(start, mdp.states))
-    table = tables.Table(path, (*_REQUIRED, "terminated", "done", "start"), _REQUIRED, tables.Dialect(**dialect))
+    table = tables.Table(path, (*_REQUIRED, "terminated", "done", "start"), _REQUIRED, tables.Dialect.of(dialect))
+    if table.spare_names and not ("terminated" in table or "done" in table):
+        warnings.warn(
+            f"{table.name} has no column terminated, so nothing ends an episode. If {' or '.join(table.spare_names)} "
+            "marks the ends, name it with columns.terminated=NAME.",
+            EstimateWarning,
+            stacklevel=3,
+        )
     fields = _from_table(table, start, forbid_missing=missing == "forbid")
     return MDP(**fields, gamma=_DEFAULT_GAMMA if gamma is None else gamma, max_steps=max_steps)
 
@@ -76,12 +84,12 @@ def _from_arrays(path: Path) -> MDP:
 
 def _from_table(table: tables.Table, start: Any, *, forbid_missing: bool) -> dict[str, Any]:
     table.require(*_REQUIRED)
-    both, action, prob = tables.merge([table["state"], table["next_state"]]), table["action"].codes, table["prob"]
-    (state, next_state), states, actions = (
-        np.split(both.codes, 2),
-        compact(both.texts()),
-        compact(table["action"].texts()),
-    )
+    both = tables.merge([table["state"], table["next_state"]])
+    action = table["action"].codes
+    prob = table["prob"]
+    state, next_state = np.split(both.codes, 2)
+    states = compact(both.texts())
+    actions = compact(table["action"].texts())
     shape = len(states), len(actions)
     check_size(*shape, 1)
     ends = next((table[role] for role in ("terminated", "done") if role in table), np.zeros(len(state), bool))
@@ -132,9 +140,12 @@ def _from_table(table: tables.Table, start: Any, *, forbid_missing: bool) -> dic
 
 def _start(start: Any, states: Labels) -> np.ndarray:
     if not isinstance(start, Mapping):
-        chosen = start if isinstance(start, Sequence) and not isinstance(start, str) else [start]
+        chosen = list(start) if isinstance(start, Sequence) and not isinstance(start, str) else [start]
+        if len(set(map(str, chosen))) < len(chosen) or np.ndim(chosen[0] if chosen else 0):
+            raise InputError("start must list different states. For probabilities, give a mapping: {state: 0.5, ...}.")
         start = dict.fromkeys(chosen, 1 / max(1, len(chosen)))
-    place, chance = {str(label): i for i, label in enumerate(states)}, np.zeros(len(states))
+    place = {str(label): i for i, label in enumerate(states)}
+    chance = np.zeros(len(states))
     for label, prob in start.items():
         if str(label) not in place:
             raise InputError(f"start names {label}, which is not a state of the model.{suggestion(label, place)}")

@@ -1,12 +1,12 @@
 """Gymnasium's environments."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from torchmc.envs.arrays import outcome_tables
-from torchmc.errors import InputError
+from torchmc.errors import InputError, check_flag
 from torchmc.layout import BLANK, Layout
 from torchmc.mdp import MDP
 
@@ -28,7 +28,7 @@ def gymnasium(
     from torchmc.simulator import Simulator
 
     env = make(id, kwargs or {})
-    if simulate or _why_no_table(env.unwrapped):
+    if check_flag("simulate", simulate) or _why_no_table(env.unwrapped) or _why_wrapped(env):
         return Simulator(id, gamma=gamma, max_steps=max_steps, **(kwargs or {}))
     return from_gymnasium(env, gamma=gamma, max_steps=max_steps)
 
@@ -43,7 +43,15 @@ def make(env_id: str, kwargs: Mapping[str, Any]) -> Any:
 
 
 def step_cap(env: Any) -> int:
-    return (env.spec and env.spec.max_episode_steps) or _CAP_WITHOUT_A_LIMIT
+    """The least of its time limits. Its `spec` shows only the outermost, and none if it was not made by id."""
+    limits = [layer._max_episode_steps for layer in _wrappers(env) if hasattr(layer, "_max_episode_steps")]
+    return min(limits, default=_CAP_WITHOUT_A_LIMIT)
+
+
+def _wrappers(env: Any) -> Iterator[Any]:
+    while env is not env.unwrapped:
+        yield env
+        env = env.env
 
 
 def from_gymnasium(env: Any, *, gamma: float, max_steps: int | None, **kwargs: Any) -> MDP:
@@ -73,17 +81,18 @@ def from_gymnasium(env: Any, *, gamma: float, max_steps: int | None, **kwargs: A
 def _why_no_table(inner: Any) -> str | None:
     if not (hasattr(inner, "P") and hasattr(inner, "initial_state_distrib")):
         return "does not publish a table (P and initial_state_distrib)"
+    if any(not hasattr(space, "n") or space.start != 0 for space in (inner.observation_space, inner.action_space)):
+        return "does not number its states and actions from 0"
     if getattr(inner, "fickle_passenger", False):
         return "with fickle_passenger changes destination outside its table P, so the table is not the environment"
     return None
 
 
 def _why_wrapped(env: Any) -> str | None:
-    while env is not env.unwrapped:
-        name = type(env).__name__
+    for layer in _wrappers(env):
+        name = type(layer).__name__
         if name not in ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"):
             return f"is wrapped in {name}, which its table P knows nothing of"
-        env = env.env
     return None
 
 

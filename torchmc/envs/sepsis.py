@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from torchmc.errors import missing_extra
+from torchmc.errors import check_flag, missing_extra
 from torchmc.mdp import MDP
 
 _TERMINAL = [713, 714, 715]  # death, survival, and the absorbing state
@@ -28,7 +28,7 @@ def icu_sepsis(*, admissible_only: bool = False, gamma: float = 1.0, max_steps: 
     for state, line in enumerate((assets / "admissible_actions.txt").read_text().splitlines()[1:]):
         admissible[state, [int(action) for action in line.split()]] = True
     uniform = admissible / admissible.sum(1, keepdims=True)
-    if admissible_only:
+    if check_flag("admissible_only", admissible_only):
         clinicians = clinicians * admissible + (clinicians * ~admissible).sum(1, keepdims=True) * uniform
     return MDP.from_dense(
         moves,

@@ -72,7 +72,8 @@ def racetrack(
     on_track, line = (marks == BLANK) | (marks == START), marks == START
     exists = np.broadcast_to(on_track[..., None, None], (*marks.shape, _SPEEDS, _SPEEDS)).copy()
     exists[..., 0, 0] = line
-    states, number = np.argwhere(exists), np.cumsum(exists).reshape(exists.shape) - 1
+    states = np.argwhere(exists)
+    number = np.cumsum(exists).reshape(exists.shape) - 1
     starts = number[..., 0, 0][line]
     check_size(len(states), 9, 2 * len(starts))
 
@@ -80,7 +81,8 @@ def racetrack(
     wanted = states[:, None, 2:] + changes
     allowed = ((wanted >= 0) & (wanted < _SPEEDS)).all(-1) & wanted.any(-1)
     speed = np.stack(np.broadcast_arrays(wanted.clip(0, _SPEEDS - 1), states[:, None, 2:]), 2)  # [S, A, 2, 2]
-    padded, reach = np.pad(marks, _SPEEDS, constant_values=WALL), np.maximum(speed.max(-1, keepdims=True), 1)
+    padded = np.pad(marks, _SPEEDS, constant_values=WALL)
+    reach = np.maximum(speed.max(-1, keepdims=True), 1)
     finished = crashed = np.zeros(speed.shape[:-1], bool)
     for part in range(1, _SPEEDS):
         cell = states[:, None, None, :2] + (2 * speed * np.minimum(part, reach) + reach) // (2 * reach) * [-1, 1]

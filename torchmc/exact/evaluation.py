@@ -17,6 +17,7 @@ from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
 _SWEEP_ENTRIES = 200_000  # as long as a sparse factorisation takes to set up
+_REFINEMENTS = 4
 STATES_TO_FACTORISE = 1500
 
 
@@ -42,7 +43,8 @@ def evaluate(mdp: MDP, policy: Any, *, horizon: int | None = None) -> Solution:
     if horizon is None:
         v = later = values(mdp, table.numpy())
     else:
-        steps, v = chain(mdp.derived(pair_rows), table.numpy()), np.zeros(len(table))
+        steps = chain(mdp.derived(pair_rows), table.numpy())
+        v = np.zeros(len(table))
         for _ in range(check_count("horizon", horizon, high=MOST_STEPS)):
             later, v = v, look_ahead(steps, v, mdp.gamma)
     return warned(mdp, solution(mdp, v, later, table, horizon))
@@ -124,14 +126,17 @@ def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarra
 
     unpaid = steps._replace(reward=np.zeros_like(v))
     system = linalg.LinearOperator((len(v), len(v)), partial(moved, unpaid), dtype=float)
-    for _ in range(3):
+    for refinement in range(_REFINEMENTS + 1):
         residual = -moved(steps, v)
-        if (size := np.abs(residual).max()) <= (rounding := 1e-13 * np.abs(v).max()):
-            return v
+        # A state whose value is huge has only rounding left in its residual, and that would drown the others'.
+        scale = 0.0 if shrink else typical_size(v)
+        residual[np.abs(residual) <= 1e-13 * (np.abs(v) + scale)] = 0
+        size = np.abs(residual).max()
+        if not size or refinement == _REFINEMENTS:
+            return v if size <= 1e-13 * np.abs(v).max() else None
         with np.errstate(all="ignore"):  # the residual is scaled because SciPy's tests for breakdown are absolute
-            step, failed = linalg.bicgstab(
-                system, residual / size, rtol=max(shrink, 0.1 * rounding / size, 1e-14), maxiter=150
-            )
+            precision = max(shrink, 1e-14 * scale / size, 1e-14)
+            step, failed = linalg.bicgstab(system, residual / size, rtol=precision, maxiter=150)
         if failed:
             break
         v = v + size * step
@@ -140,13 +145,19 @@ def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarra
     return None
 
 
+def typical_size(v: np.ndarray) -> float:
+    """Of the finite values, unswayed by a few huge ones such as a penalty of -1e9."""
+    sizes = np.abs(v[np.isfinite(v) & (v != 0)])
+    return max(float(np.quantile(sizes, 0.25, method="lower")), 1e-15 * sizes.max()) if len(sizes) else 0.0
+
+
 def _cheap_to_factorise(steps: Rows) -> bool:
     """Tiny; or small and regular, like a grid, whose moves change a state's number in only a few ways."""
     states = len(steps.reward)
     if not 200 < states <= STATES_TO_FACTORISE:
         return states <= 200
     jumps = steps.next_state + np.repeat(np.arange(states, 0, -1), np.diff(steps.first))
-    return np.count_nonzero(np.bincount(jumps)) < states / 4
+    return int(np.count_nonzero(np.bincount(jumps))) < states / 4
 
 
 def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:

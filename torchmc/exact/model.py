@@ -77,7 +77,8 @@ def _append(rows: Any, pair: int, share: float, state: int, at: int, out: Any) -
     out.reward[state] += share * rows.reward[pair]
     out.ends[state] += share * rows.ends[pair]
     for i in range(rows.first[pair], rows.first[pair + 1]):
-        out.next_state[at], out.prob[at] = rows.next_state[i], share * rows.prob[i]
+        out.next_state[at] = rows.next_state[i]
+        out.prob[at] = share * rows.prob[i]
         at += 1
     return at
 

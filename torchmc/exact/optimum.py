@@ -6,8 +6,17 @@ import numpy as np
 import torch
 
 from torchmc.errors import InputError, check_count
-from torchmc.exact.evaluation import STATES_TO_FACTORISE, Solution, chain_values, check_model, krylov, solution, warned
-from torchmc.exact.model import chain_of_actions, pair_rows
+from torchmc.exact.evaluation import (
+    STATES_TO_FACTORISE,
+    Solution,
+    chain_values,
+    check_model,
+    krylov,
+    solution,
+    typical_size,
+    warned,
+)
+from torchmc.exact.model import Rows, chain_of_actions, pair_rows
 from torchmc.exact.sweeps import fill_one_hot, find_idle, improve, look_ahead, sweep_best
 from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
@@ -40,7 +49,8 @@ def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
 
     V starts at 0, or at gamma 1 from the values of a policy that ends: from 0 it can settle on a wrong answer.
     """
-    rows, (action, hopeless) = check_model(mdp).derived(pair_rows), _first_policy(mdp)
+    rows = check_model(mdp).derived(pair_rows)
+    action, hopeless = _first_policy(mdp)
     v = np.zeros(len(action))
     if mdp.gamma == 1:
         _iterate_policies(mdp, sweeps=_SWEEPS)  # refuses a model whose values grow without bound
@@ -50,14 +60,16 @@ def value_iteration(mdp: MDP, *, watch: Watcher | None = None) -> Solution:
         sweep_best(rows, mdp.allowed.numpy(), v, mdp.gamma, action, 0.0, sweep, sweep + 1)
         if watch:
             watch(_iterate(mdp, v, action))
-        if np.abs(v[~hopeless] - before).max(initial=0) <= 1e-14 * np.abs(before).max(initial=0):
+        if (np.abs(v[~hopeless] - before) <= 1e-14 * (np.abs(before) + typical_size(before))).all():
             return warned(mdp, _iterate(mdp, v, action))
     raise InputError(f"Value iteration has not settled after {_MOST_SWEEPS:,} sweeps. Use policy iteration.")
 
 
 def _iterate_policies(mdp: MDP, sweeps: int, watch: Watcher | None = None) -> Solution:
     """Policy iteration, with up to `sweeps` sweeps of value iteration before each evaluation to get there sooner."""
-    rows, allowed, (action, hopeless) = mdp.derived(pair_rows), mdp.allowed.numpy(), _first_policy(mdp)
+    rows = mdp.derived(pair_rows)
+    allowed = mdp.allowed.numpy()
+    action, hopeless = _first_policy(mdp)
     v, noise = np.zeros(len(action)), 0.0
     if sweeps and mdp.gamma < 1 and len(v) > STATES_TO_FACTORISE:
         v, sweeps = _approach(mdp, action)
@@ -70,7 +82,9 @@ def _iterate_policies(mdp: MDP, sweeps: int, watch: Watcher | None = None) -> So
         _refuse_unbounded(mdp, np.isnan(v) & ~hopeless)
         if watch:
             watch(_iterate(mdp, v, action))
-        v[hopeless], noise = -np.inf, 1e-12 * np.abs(v[~hopeless]).max(initial=0)
+        v[hopeless] = -np.inf
+        # If policies are still changing this late, rounding may be what changes them.
+        noise = 1e-12 * (typical_size(v) if improvement < 100 else np.abs(v[~hopeless]).max())
         if not improve(rows, allowed, v, mdp.gamma, action, noise):
             return _iterate(mdp, v, action)
     raise InputError(f"Policy iteration has not settled after {_MOST_IMPROVEMENTS:,} improvements. Use a lower gamma.")
@@ -100,15 +114,14 @@ def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
     idle = np.zeros(states, np.int64)
     find_idle(rows, allowed, idle)
     moves, hopeless = rows.matrix(states), np.zeros(states, bool)
-    pair, exit_node = np.repeat(np.arange(states * actions), np.diff(rows.first)), states + states * actions
+    pair = np.repeat(np.arange(states * actions), np.diff(rows.first))
+    exit_node = states + states * actions
     while True:
         # The likeliest paths to an exit, walked backwards through nodes for the states, the pairs and the exit.
         safe = allowed.ravel() & (moves @ hopeless == 0)
-        usable, ending, resting = (
-            np.flatnonzero(safe),
-            np.flatnonzero(safe & (rows.ends > 0)),
-            np.flatnonzero(idle >= 0),
-        )
+        usable = np.flatnonzero(safe)
+        ending = np.flatnonzero(safe & (rows.ends > 0))
+        resting = np.flatnonzero(idle >= 0)
         edges = [
             (rows.next_state, states + pair, rows.prob),
             (states + usable, usable // actions, np.ones(len(usable))),
@@ -122,10 +135,22 @@ def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
         if ((via < 0) == hopeless).all():
             break
         hopeless = via < 0
-    _refuse_unbounded(
-        mdp, hopeless & (rows.reward.reshape(mdp.shape) > 0).any(1) & (rows.ends.reshape(mdp.shape) == 0).all(1)
-    )
+    if hopeless.any():
+        _refuse_unbounded(mdp, hopeless & _paid_in_a_loop(rows, mdp.shape))
     return np.where(idle >= 0, idle, np.where(hopeless, first_allowed, (via - states) % actions)), hopeless
+
+
+def _paid_in_a_loop(rows: Rows, shape: tuple[int, int]) -> np.ndarray:
+    """[S] bool: the states with an action that pays, and after which the state can always be reached again."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    pair = np.repeat(np.arange(len(rows.reward)), np.diff(rows.first))
+    state = (pair // shape[1]).astype(np.int32)
+    graph = coo_array((rows.prob, (state, rows.next_state.view(np.int32))), (shape[0], shape[0]))
+    group = connected_components(graph, connection="strong")[1]
+    leaves = np.bincount(pair, group[state] != group[rows.next_state], len(rows.reward)) > 0
+    return ((rows.reward > 0) & (rows.ends == 0) & ~leaves).reshape(shape).any(1)
 
 
 def _refuse_unbounded(mdp: MDP, states: np.ndarray) -> None:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from torchmc.compiled import after, choose, in_parallel, index, inline, kernel, shares_of
+from torchmc.compiled import index, inline, kernel
 from torchmc.exact.model import Rows
+from torchmc.instructions import after, choose
+from torchmc.parallel import in_parallel, shares_of
 
-_SETTLED = 1e-15  # a sweep's largest change, over the largest value
+_SETTLED = 1e-15  # a sweep's change to each value, over that value
 
 
 def look_ahead(rows: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
@@ -28,7 +30,9 @@ def improve(rows: Rows, allowed: np.ndarray, v: np.ndarray, gamma: float, action
 
 @inline
 def _backup(rows: Any, row: Any, v: Any, gamma: float) -> float:
-    total, i, end = 0.0, index(rows.first[row]), index(rows.first[row + index(1)])
+    total = 0.0
+    i = index(rows.first[row])
+    end = index(rows.first[row + index(1)])
     while i < end:
         total, i = total + rows.prob[i] * v[rows.next_state[i]], after(i)
     return rows.reward[row] + gamma * total
@@ -50,29 +54,44 @@ def _fill_look_ahead(rows: Any, v: Any, gamma: float, out: Any, first: int, end:
 def sweep_chain(rows: Any, v: Any, gamma: float, sweeps: int) -> bool:
     """Gauss-Seidel, in place. Says whether v has settled to within rounding."""
     for sweep in range(sweeps):
-        change = size = 0.0
+        settled = True
         for i in range(len(v)):
             state = _in_order(i, len(v), sweep)
             value = _backup(rows, state, v, gamma)
-            change, size = max(change, abs(value - v[state])), max(size, abs(value))
+            settled &= abs(value - v[state]) <= _SETTLED * abs(value)
             v[state] = value
-        if change <= _SETTLED * size:
+        if settled:
             return True
     return False
+
+
+@inline
+def _size_of_terms(rows: Any, row: Any, v: Any) -> float:
+    """What a backup's rounding is in proportion to."""
+    size = abs(rows.reward[row])
+    for i in range(rows.first[row], rows.first[row + index(1)]):
+        size += rows.prob[i] * abs(v[rows.next_state[i]])
+    return size
 
 
 @inline
 def _best(rows: Any, allowed: Any, v: Any, gamma: float, state: Any, held: int, noise: float) -> tuple[int, float]:
     """A state's greedy action, and its Q. The action `held` gives way only to a clearly better one. At gamma 1 that
     is what keeps a policy from trading a way out for an endless loop that looks just as good."""
-    row, top, best, of_held = state * index(allowed.shape[1]), -np.inf, held, 0.0
+    row = state * index(allowed.shape[1])
+    top = -np.inf
+    best = held
+    of_held = 0.0
     for action in range(allowed.shape[1]):
         q = _backup(rows, row + index(action), v, gamma)
         q = q if allowed[state, action] else -np.inf
-        best, of_held = choose(q > top, action, best), choose(action == held, q, of_held)
+        best = choose(q > top, action, best)
+        of_held = choose(action == held, q, of_held)
         top = max(top, q)
-    if top > of_held + noise + 1e-12 * min(abs(of_held), 1e300):
-        return best, top
+    if top > of_held + noise:
+        terms = _size_of_terms(rows, row + index(best), v) + _size_of_terms(rows, row + index(held), v)
+        if top > of_held + noise + 1e-12 * min(terms, 1e300):
+            return best, top
     return held, of_held
 
 
@@ -94,15 +113,15 @@ def sweep_best(rows: Any, allowed: Any, v: Any, gamma: float, action: Any, noise
     """
     quiet = 0
     for sweep in range(first, end):
-        change = size = 0.0
+        settled = True
         quiet += 1
         for i in range(len(v)):
             state = _in_order(i, len(v), sweep)
             best, value = _best(rows, allowed, v, gamma, state, action[state], noise)
-            change, size = max(change, abs(value - v[state])), max(size, abs(value))
+            settled &= abs(value - v[state]) <= _SETTLED * abs(value)
             quiet *= best == action[state]
             action[state], v[state] = best, value
-        if change <= _SETTLED * size:
+        if settled:
             return True
         if quiet > 1:
             break

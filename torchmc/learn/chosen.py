@@ -53,7 +53,8 @@ def predict_from(
     if not isinstance(mdp, MDP):
         raise InputError("Only an MDP can be started from a chosen state. For a simulator or a log, use predict.")
     check_choice("estimator", estimator, estimators.FOR_PREDICTION)
-    starts, episodes = _starts(mdp, states, pairs), check_count("episodes", episodes, 2)
+    starts = _starts(mdp, states, pairs)
+    episodes = check_count("episodes", episodes, 2)
     target = policies.as_table(target, mdp, "target")
     behavior = target if behavior is None else policies.as_table(behavior, mdp, "behavior")
     lazy = engine == "torch" or (
@@ -63,7 +64,8 @@ def predict_from(
     fading = next(cap for cap in (1, 3, 10, 30, 100) if cap == 100 or mdp.gamma ** (cap * mdp.max_steps) < _NEGLIGIBLE)
     world = sampler.starting_from(sampler.world(mdp, choice), choice, starts, pairs=pairs is not None)
     world = world._replace(cap=min(fading * mdp.max_steps, MOST_STEPS))
-    play, key = _player(mdp, world, choice, behavior, lazy), int(sampler.run_keys(seed, 1)[0])
+    play = _player(mdp, world, choice, behavior, lazy)
+    key = int(sampler.run_keys(seed, 1)[0])
     coefficients = estimators.named(estimator, mdp.gamma)
 
     spread, cuts, steps, begin = None, torch.zeros(len(starts)), 0, 0
@@ -72,7 +74,8 @@ def predict_from(
         played = Played(
             *(table.cpu() for table in Played.joined(play(key, begin, min(begin + size, episodes * len(starts)))))
         )
-        rho, first = _ratios(mdp, target, behavior, played, pairs is not None), ragged.first_steps(played.length)
+        rho = _ratios(mdp, target, behavior, played, pairs is not None)
+        first = ragged.first_steps(played.length)
         no_tail = rho.new_zeros(len(first))
         samples = torch_engine.samples(played, mdp.gamma, coefficients, rho, None, no_tail)
         total, weight = ((rho * table)[first].view(-1, len(starts)).numpy() for table in samples)
@@ -83,7 +86,8 @@ def predict_from(
         steps, begin = steps + len(played.pair), begin + len(first)
 
     assert spread is not None
-    value, stderr = torch.from_numpy(spread.estimate()[0]), torch.from_numpy(spread.stderr()[0])
+    value = torch.from_numpy(spread.estimate()[0])
+    stderr = torch.from_numpy(spread.stderr()[0])
     if (lost := cuts / episodes * mdp.gamma**world.cap > _NEGLIGIBLE).any():
         value[lost] = stderr[lost] = torch.nan
         warnings.warn(

@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 
 from torchmc import engines, estimators, policies
-from torchmc.compiled import threads
 from torchmc.engines import records as at
 from torchmc.engines import sampler
 from torchmc.errors import EstimateWarning, InputError, check_count
 from torchmc.learn.options import MOST_RUNS, Options
 from torchmc.learn.schedules import schedules
 from torchmc.mdp import MDP
+from torchmc.parallel import threads
 from torchmc.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -79,7 +79,8 @@ class Learner:
         self.env, self.members, options = env, members, members[0].options
         for member in members:
             _check_member(member)
-        total, pairs = sum(member.runs for member in members), math.prod(env.shape)
+        total = sum(member.runs for member in members)
+        pairs = math.prod(env.shape)
         if isinstance(env, Simulator):
             if options.starts != "environment":
                 raise InputError("A simulator cannot be put in a state, so it has no exploring starts. Use onpolicy.")
@@ -89,7 +90,8 @@ class Learner:
             size = options.round_size
             at_once = total * (size if size >= engines.ROUND_TO_FILL_WARPS else min(size, 32))
             self.choice = engines.choose(engine, device, at_once=at_once, episodes=total * episodes)
-            self.world, self._learn = sampler.world(env, self.choice, options.starts), self.choice.engine.learn
+            self.world = sampler.world(env, self.choice, options.starts)
+            self._learn = self.choice.engine.learn
         workers = min(total, threads()) if self.choice.name == "numba" else 0
         bytes_a_pair = total * (160 if self.choice.name == "torch" else 56) + workers * 32
         engines.check_memory(pairs * bytes_a_pair, self.choice.device, f"{total:,} runs")
@@ -105,7 +107,8 @@ class Learner:
             totals=np.zeros((total, at.TOTALS_COLUMNS)),
         )
         for i, (member, share) in enumerate(zip(members, self.shares)):
-            runs.key[share], runs.setting[share] = sampler.run_keys(member.seed, member.runs), i
+            runs.key[share] = sampler.run_keys(member.seed, member.runs)
+            runs.setting[share] = i
         self.runs = at.Runs(*map(self.choice.put, runs))
         self.episodes = self.rounds = 0
         self._launch_seconds = max(_LAUNCH_SECONDS, _SECONDS_A_PAIR * pairs * (total + 8))
@@ -117,10 +120,11 @@ class Learner:
         """One launch toward `until` episodes, of a length that keeps the program responsive."""
         size = self.method.round_size
         rounds = min(self._rounds_a_launch, max(1, _MOST_SCHEDULE_ROWS // len(self.members)))
-        end, started = min(until, self.episodes + rounds * size), time.perf_counter()
+        end = min(until, self.episodes + rounds * size)
+        started = time.perf_counter()
         table = schedules([member.options for member in self.members], self.rounds, self.episodes, end)
         self._learn(self.world, self.method, at.Rounds(self.episodes, end, self.choice.put(table)), self.runs)
-        if self.choice.device != engines.CPU:
+        if self.choice.device.type == "cuda":
             torch.cuda.synchronize(self.choice.device)
         self.episodes, self.rounds = end, self.rounds + table.shape[1]
         self._rounds_a_launch = max(1, int(table.shape[1] * self._launch_seconds / (time.perf_counter() - started)))
@@ -128,7 +132,8 @@ class Learner:
     def result(self, member: int = 0) -> Control:
         share = self.shares[member]
         q, weight, count, totals = [engines.on_host(table[share]) for table in self.runs[2:]]
-        shape, total = (len(q), *self.env.shape), np.add.reduce(totals).tolist()
+        shape = (len(q), *self.env.shape)
+        total = np.add.reduce(totals).tolist()
         return Control(
             q=torch.from_numpy(np.where(weight > 0, q, np.nan).reshape(shape)),
             count=torch.from_numpy(count.reshape(shape).copy()),

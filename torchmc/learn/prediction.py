@@ -1,7 +1,8 @@
 """Monte Carlo prediction: a fixed policy's V and Q, with standard errors."""
 
 import warnings
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +10,17 @@ import torch
 from torch import Tensor
 
 from torchmc import engines, estimators, policies
-from torchmc.compiled import split
 from torchmc.engines import sampler
 from torchmc.episodes import Episodes
 from torchmc.errors import EstimateWarning, check_choice, check_count
+from torchmc.learn import surprises
 from torchmc.learn.options import CUTS, MOST_RUNS, VISITS
 from torchmc.learn.rollouts import check_env, refuse_for_logs, rollout
 from torchmc.learn.spread import Spread
 from torchmc.learn.sums import Quotient, Simulated, Source, Sums, reach
 from torchmc.learn.tails import Tails
 from torchmc.mdp import MDP
+from torchmc.parallel import split
 from torchmc.simulator import Simulator
 
 DEFAULT_EPISODES = 100_000
@@ -37,9 +39,20 @@ class Prediction:
     """Estimates for each run, NaN without data. Standard errors are computed on first use, by playing again."""
 
     def __init__(
-        self, source: Source, key: np.ndarray, episodes: int, start: np.ndarray, cut: str, engine: str
+        self,
+        source: Source,
+        key: np.ndarray,
+        episodes: int,
+        start: np.ndarray,
+        cut: str,
+        engine: str,
+        find_surprises: Callable[[], surprises.Surprises],
     ) -> None:
-        self._source, self._key, self._start, self._bootstrap = source, key, start, cut == "bootstrap"
+        self._surprises = find_surprises
+        self._source = source
+        self._key = key
+        self._start = start
+        self._bootstrap = cut == "bootstrap"
         self.episodes, self.engine = episodes, engine
         self._span = np.zeros_like(key), np.full_like(key, episodes)
         tails = Tails(source, key, *self._span) if self._bootstrap else None
@@ -146,8 +159,11 @@ class Prediction:
     def _errors(self) -> Errors:
         """From independent groups of episodes, which is right for every-visit and weighted estimates too."""
         groups, widening = self._grouping()
-        edges, pairs = self.episodes * np.arange(groups + 1) // groups, self.q[0].numel()
-        q, v, value = Spread(self.q.numpy()), Spread(self.v.numpy()), Spread(np.zeros(len(self._key)))
+        edges = self.episodes * np.arange(groups + 1) // groups
+        pairs = self.q[0].numel()
+        q = Spread(self.q.numpy())
+        v = Spread(self.v.numpy())
+        value = Spread(np.zeros(len(self._key)))
         pull = Quotient(self._start + np.zeros_like(self._sums.v.weight), self._sums.v.weight).estimate()
         for runs in split(len(self._key), -(-len(self._key) * groups * pairs // _PAIRS_AT_ONCE)):
             for some in split(groups, -(-(runs.stop - runs.start) * groups * pairs // _PAIRS_AT_ONCE)):
@@ -155,7 +171,13 @@ class Prediction:
                 q.add(runs, sums.q)
                 moved = np.where(self._start > 0, v.add(runs, sums.v) * pull[runs, None], 0).sum(-1).ravel()
                 value.add(runs, Quotient(moved, np.full_like(moved, 1 / groups)))
-        errors = Errors(*(torch.from_numpy(widening * spread.stderr()) for spread in (q, v, value)))
+        counts = self._sums.count, self._sums.count.sum(-1), self.episodes
+        each = zip(self._surprises(), (q, v, value), (self.q, self.v, self.value), counts)
+        stderrs = [
+            surprises.allow_for(surprise, widening * spread.stderr(), estimate.numpy(), count)
+            for surprise, spread, estimate, count in each
+        ]
+        errors = Errors(*map(torch.from_numpy, stderrs))
         unsure = (errors.v.isnan() & torch.from_numpy(self._start > 0)).double() @ torch.from_numpy(self._start) > 0.5
         return errors._replace(value=torch.where(unsure, torch.nan, errors.value))
 
@@ -184,13 +206,11 @@ def predict(
     check_choice("visits", visits, VISITS)
     check_choice("cut", cut, CUTS)
     if isinstance(env, Episodes):
-        from torchmc.offline.logged import logged
-
         refuse_for_logs(episodes, runs)
-        log = logged(env, target, behavior, gamma, estimator, visits == "first", cut)
-        return Prediction(log, np.zeros(1, np.int64), len(log.log), log.start, log.cut, "torch")
+        return _from_log(env, target, behavior, gamma, estimator, visits, cut, runs=1)
 
-    env, runs = check_env(env, gamma), check_count("runs", runs, high=MOST_RUNS)
+    env = check_env(env, gamma)
+    runs = check_count("runs", runs, high=MOST_RUNS)
     episodes = check_count("episodes", DEFAULT_EPISODES if episodes is None else episodes)
     target = policies.checked(target, env, "target")
     if behavior is None:
@@ -199,11 +219,8 @@ def predict(
         behavior = policies.checked(behavior, env, "behavior")
         policies.check_coverage(target, behavior, env)
     if isinstance(env, Simulator):
-        from torchmc.offline.logged import logged
-
         played = rollout(env, behavior, episodes=episodes * runs, seed=seed, device=device, engine=engine)
-        log = logged(played, target, None, env.gamma, estimator, visits == "first", cut)
-        return Prediction(log, np.arange(runs) * episodes, episodes, log.start, cut, "torch")
+        return _from_log(played, target, None, env.gamma, estimator, visits, cut, runs)
 
     choice = engines.choose(engine, device, at_once=episodes * runs, episodes=episodes * runs)
     engines.check_memory(runs * target.numel() * (160 if visits == "first" else 96), choice.device, f"{runs:,} runs")
@@ -214,4 +231,16 @@ def predict(
         estimators.named(estimator, env.gamma),
         visits == "first",
     )
-    return Prediction(source, sampler.run_keys(seed, runs), episodes, env.start.numpy(), cut, choice.name)
+    unseen = partial(surprises.in_model, env, target.numpy())
+    return Prediction(source, sampler.run_keys(seed, runs), episodes, env.start.numpy(), cut, choice.name, unseen)
+
+
+def _from_log(
+    log: Episodes, target: Any, behavior: Any, gamma: float | None, estimator: str, visits: str, cut: str, runs: int
+) -> Prediction:
+    """Each run takes an equal stretch of the log."""
+    from torchmc.offline.logged import logged
+
+    source = logged(log, target, behavior, gamma, estimator, visits == "first", cut)
+    each, unseen = len(source.log) // runs, partial(surprises.in_log, log.reward.numpy())
+    return Prediction(source, np.arange(runs) * each, each, source.start, cut, "torch", unseen)

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from torchmc import engines, policies
-from torchmc.compiled import in_parallel, kernel
+from torchmc.compiled import kernel
 from torchmc.engines import sampler
 from torchmc.engines.records import Played
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_count
 from torchmc.mdp import MDP
+from torchmc.parallel import in_parallel
 from torchmc.simulator import Simulator
 
 
@@ -27,7 +28,8 @@ def rollout(
         env.choose(engine, device)
         return _keep([env.play(table, key, 0, episodes)], table, env)
     choice = engines.choose(engine, device, at_once=0, episodes=episodes)  # copying back outweighs a GPU's gain
-    world, limits = sampler.world(env, choice), sampler.behavior(table, table, choice).limits
+    world = sampler.world(env, choice)
+    limits = sampler.behavior(table, table, choice).limits
     if episodes * env.max_steps > 2**26:
         trial = Played.joined(choice.engine.rollout(world, limits, key, 0, min(episodes, 16)))
         steps = episodes * len(trial.pair) // len(trial.length)
@@ -40,7 +42,8 @@ def _keep(pieces: list[Played], policy: Tensor, env: MDP | Simulator) -> Episode
     columns = [np.empty(ends[-1], kind) for kind in (np.int32, np.int32, np.float64, np.float64)]
 
     def unpack(i: int) -> None:
-        pair, reward = pieces[i].pair.int().cpu().numpy(), pieces[i].reward.cpu().numpy()
+        pair = pieces[i].pair.int().cpu().numpy()
+        reward = pieces[i].reward.cpu().numpy()
         _unpack(
             pair, reward, policy.numpy().ravel(), policy.shape[1], *(c[ends[i] - len(pair) : ends[i]] for c in columns)
         )

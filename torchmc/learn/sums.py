@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from torchmc import engines
-from torchmc.compiled import split
 from torchmc.engines import sampler
 from torchmc.engines.records import COUNT, TOTAL, WEIGHT, Batch, Behavior, World
 from torchmc.estimators import Estimator
+from torchmc.parallel import split
 
 _STEPS_A_LAUNCH = {"numba": 2**28, "torch": 2**24, "triton": 2**34}  # at most; Ctrl-C waits for a launch to end
 
@@ -92,7 +92,8 @@ class Simulated:
         return replace(self, world=sampler.without_rewards(self.world, self.choice))
 
     def sums(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray, tail: np.ndarray | None) -> Sums:
-        size, longest = max(1, _STEPS_A_LAUNCH[self.choice.name] // self.world.cap), int((end - begin).max())
+        size = max(1, _STEPS_A_LAUNCH[self.choice.name] // self.world.cap)
+        longest = int((end - begin).max())
         blocks = []
         for rows in split(len(key), -(-len(key) * min(size, longest) // size)):
             block: list[np.ndarray] = []
@@ -105,10 +106,8 @@ class Simulated:
             blocks.append(block)
         planes, cut_at, steps = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
         planes = planes.reshape(len(key), -1, *self.shape, 3)
-        pairs, column = (
-            planes.sum(1) if self.first_visit else planes[:, 0],
-            WEIGHT if self.estimator.weighted else COUNT,
-        )
+        pairs = planes.sum(1) if self.first_visit else planes[:, 0]
+        column = WEIGHT if self.estimator.weighted else COUNT
 
         def sum_states() -> Quotient:
             rho = engines.on_host(self.behavior.ratio).reshape(self.shape)

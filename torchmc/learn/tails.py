@@ -38,7 +38,8 @@ class Tails:
 
     def sums(self) -> Sums:
         """Over all the episodes, with their tails valued."""
-        everyone, learnt_on = np.arange(len(self.key)), np.zeros_like(self.episodes)
+        everyone = np.arange(len(self.key))
+        learnt_on = np.zeros_like(self.episodes)
         small = np.prod(self.source.shape) <= _PILOT_PAIRS
         size = np.minimum(self.episodes, _PILOT_EPISODES) if small else self.episodes
         sums, scale = self._pass(everyone, size), None
@@ -113,7 +114,9 @@ class Tails:
             change = np.linalg.norm(residual, axis=1)
             self.tail[rows] = v - _extrapolation(np.diff(outputs, axis=1), np.diff(residuals, axis=1), residual)
             going = change > allowed_change
-            rows, size, allowed_change = rows[going], size[going], allowed_change[going]
+            rows = rows[going]
+            size = size[going]
+            allowed_change = allowed_change[going]
             outputs, residuals = outputs[going], residuals[going]
         self.doubtful |= len(rows) > 0
 

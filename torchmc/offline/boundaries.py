@@ -28,7 +28,7 @@ def end_flags(rows: Rows) -> np.ndarray | None:
 
 
 def _by_id(rows: Rows, files: str | None) -> np.ndarray:
-    rows.require("episode")
+    rows.refuse(rows["episode"].rows_with(["", *tables.MISSING]), "episode", tables.FILL_IN)
     if len(rows.tables) > 1 and files == "separate":
         rows.columns["episode"] = tables.Coded.of(rows.file * len(rows["episode"].labels) + rows["episode"].codes, {})
     episode = rows["episode"].codes
@@ -79,12 +79,30 @@ def _by_position(rows: Rows, files: str | None) -> np.ndarray:
             raise InputError(
                 f"The steps of {rows.tables[0].name} never restart, so they mark no episodes. Add an episode id."
             )
+    elif ended is not None and "episode" not in rows.dialect.columns:
+        _refuse_hidden_ids(rows, ended)
     joins = rows.first[1:-1]
     if files is None and "step" not in rows and not start[joins].all():
         row = joins[start[joins].argmin()] - 1
         raise InputError(f"The episode on {rows.place(row)} has not ended where its file does. {_FILES_REMEDY}")
     start[joins] |= files == "separate"
     return start
+
+
+def _refuse_hidden_ids(rows: Rows, ended: np.ndarray) -> None:
+    """End flags alone would cut interleaved episodes in the wrong places. A column that sorts them out gives it away:
+    each of its values ends once, with its last row, and yet it changes where nothing has ended."""
+    for table, first, end in zip(rows.tables, rows.first, rows.first[1:]):
+        ends = ended[first:end]
+        for name, cells in table.spare_columns().items():
+            _, from_end, group = np.unique(cells[::-1], return_index=True, return_inverse=True)
+            closed = ends[::-1][from_end]
+            is_an_id = closed.sum() == ends.sum() > 1 and closed[group][~ends[::-1]].sum() > 0.5 * (~ends).sum()
+            if is_an_id and (switches := (cells[1:] != cells[:-1]) & ~ends[:-1]).any():
+                raise InputError(
+                    f"On {table.place(int(switches.argmax()) + 1)}, {name} changes although no episode has ended. If "
+                    f"it tells episodes apart, set columns.episode={name}; if not, set columns.episode=''."
+                )
 
 
 def _check_steps(rows: Rows, start: np.ndarray) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchmc import estimators, policies
-from torchmc.compiled import in_parallel, index, kernel, split, threads
+from torchmc.compiled import index, kernel
 from torchmc.engines.numba_steps import compiled_rules
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_count, check_number
@@ -20,6 +20,7 @@ from torchmc.offline import cuts
 from torchmc.offline.estimate import estimate
 from torchmc.offline.logged import Weighting, check_gamma, counted_visits, samples
 from torchmc.offline.policies import behavior_on, check_log, log_ratio
+from torchmc.parallel import in_parallel, split, threads
 from torchmc.saved import Policy
 
 _MOST_ROUNDS, _MOST_STALLS = 500, 30
@@ -37,7 +38,9 @@ def control_from_log(
     behavior: Any = None,
     **changes: Any,
 ) -> Control:
-    options, gamma, log = preset(method, **changes), check_gamma(gamma), check_log(log)
+    options = preset(method, **changes)
+    gamma = check_gamma(gamma)
+    log = check_log(log)
     if options.target != "greedy":
         raise InputError("A log's behavior cannot change, so use an off-policy method, such as offpolicy_retrace.")
     if idle := [name for name in changes if name not in _APPLY]:
@@ -49,9 +52,8 @@ def control_from_log(
     kept_back = np.random.default_rng(check_count("seed", seed, 0)).permutation(len(log)) < min(held, len(log) - 1)
     seen = cuts.treat(log[~kept_back], options.cut).log
     q, count = _learn(seen, options, gamma)
-    learnt = Control(
-        q[None], count[None], count > 0, len(seen), seen.steps, float(seen.cut.double().mean()), "torch", options.ties
-    )
+    cut_share = float(seen.cut.double().mean())
+    learnt = Control(q[None], count[None], count > 0, len(seen), seen.steps, cut_share, "torch", options.ties)
     if not kept_back.any():
         return learnt
     # Where the policy has no recommendation, it is scored as doing what the log did.
@@ -60,9 +62,8 @@ def control_from_log(
     chance = torch.where(policy.any(1)[unseen.state], policy.ravel()[unseen.pair], unseen.behavior_prob)
     scored = dataclasses.replace(unseen, target_prob=chance)
     table = None if not policy.any(1)[unseen.state].all() else Policy(policy, log.states, log.actions)
-    return dataclasses.replace(
-        learnt, held_out=estimate(scored, table, gamma=gamma, cut="auto" if options.cut == "bootstrap" else "terminal")
-    )
+    cut = "auto" if options.cut == "bootstrap" else "terminal"
+    return dataclasses.replace(learnt, held_out=estimate(scored, table, gamma=gamma, cut=cut))
 
 
 def _learn(log: Episodes, options: Options, gamma: float) -> tuple[Tensor, Tensor]:
@@ -75,13 +76,17 @@ def _learn(log: Episodes, options: Options, gamma: float) -> tuple[Tensor, Tenso
     count = torch.from_numpy(np.bincount(rounds.pair[rounds.counted], minlength=math.prod(log.shape))).view(log.shape)
     q = rounds.estimate(None, torch.zeros(log.shape, dtype=torch.float64))
     known = q.isfinite()
-    choices, q = known | ~known.any(1, keepdim=True), torch.where(known, q, 0.0)
-    tolerance, least_change, stalls = _SETTLED * math.sqrt(known.sum() / count.sum()), math.inf, 0
+    choices = known | ~known.any(1, keepdim=True)
+    q = torch.where(known, q, 0.0)
+    tolerance = _SETTLED * math.sqrt(known.sum() / count.sum())
+    least_change = math.inf
+    stalls = 0
     for _ in range(_MOST_ROUNDS):
         target = policies.greedy_among(q, choices, lowest=options.ties == "lowest")
         step = rounds.estimate(target, q).sub_(q).nan_to_num_(0.0, 0.0, 0.0)
         change = float(step.norm())
-        stalls, least_change = stalls + (change > 0.999 * least_change), min(change, least_change)
+        stalls = stalls + (change > 0.999 * least_change)
+        least_change = min(change, least_change)
         q += step * ((options.forgetting + 1) / (options.forgetting + 1 + stalls))
         if change <= tolerance * q.norm() or stalls == _MOST_STALLS:
             break
@@ -91,21 +96,24 @@ def _learn(log: Episodes, options: Options, gamma: float) -> tuple[Tensor, Tenso
 class _Rounds:
     def __init__(self, log: Episodes, options: Options, gamma: float) -> None:
         assert log.behavior_prob is not None
-        self.log, self.gamma, self.estimator = log, gamma, estimators.named(options.estimator, gamma)
+        self.log = log
+        self.gamma = gamma
+        self.estimator = estimators.named(options.estimator, gamma)
         self.pair, self.behavior = log.pair.numpy(), log.behavior_prob.numpy()
         self.counted = counted_visits(log, self.pair, math.prod(log.shape), options.visits == "first")
+        self.visited = log.visited
         self.has_tail = log.cut.numpy() & (options.cut == "bootstrap")
 
     def estimate(self, target: Tensor | None, q: Tensor) -> Tensor:
         """[S, A]: one pass's Q, NaN without weight. The target None is the logged policy, which every step tells of."""
         log, pairs = self.log, q.numel()
         v = np.zeros(len(q)) if target is None else (target * q).sum(1).numpy()
-        tail = np.where(self.has_tail, v[log.final_state.numpy()], 0)
+        tail = np.where(self.has_tail, cuts.or_mean(v, self.visited)[log.final_state.numpy()], 0)
         if target is not None and self.estimator.bootstraps:
             tables = np.stack([target.numpy().ravel(), q.numpy().ravel(), v.repeat(q.shape[1])], 1)
             sums = self._bootstrapped(tables, tail)
         else:
-            log_rho = np.zeros(log.steps) if target is None else log_ratio(target.numpy().ravel()[self.pair], self.behavior)
+            log_rho = log_ratio(self.behavior if target is None else target.numpy().ravel()[self.pair], self.behavior)
             found = samples(log, log_rho, self.gamma, self.estimator)
             sample = found.mean + found.reach * np.repeat(tail, log.length) if tail.any() else found.mean
             weighting = Weighting.of(self.pair, pairs, found.log_weight, self.counted, self.estimator.weighted)
@@ -119,10 +127,13 @@ class _Rounds:
 
         def work(share: slice) -> np.ndarray:
             sums = np.zeros((len(tables), 2))
-            _add_samples(steps, edges[share.start : share.stop + 1], tail[share], tables, self.gamma, self.estimator, sums)
+            _add_samples(
+                steps, edges[share.start : share.stop + 1], tail[share], tables, self.gamma, self.estimator, sums
+            )
             return sums
 
-        return sum(in_parallel(work, split(len(tail), min(threads(), self.log.steps // (4 * len(tables) + 2**15))))).T
+        parts = min(threads(), self.log.steps // (4 * len(tables) + 2**15))  # each part has a table of its own
+        return np.sum(in_parallel(work, split(len(tail), parts)), 0).T
 
 
 @kernel
@@ -132,7 +143,8 @@ def _add_samples(steps: Any, edges: Any, tail: Any, tables: Any, gamma: float, e
     for episode in range(len(tail)):
         later, weight = tail[episode], 1.0
         for i in range(edges[episode + 1] - 1, edges[episode] - 1, -1):
-            pair, total = index(pairs[i]), compiled_rules.sample(reward[i], weight, later, gamma)
+            pair = index(pairs[i])
+            total = compiled_rules.sample(reward[i], weight, later, gamma)
             if counted[i]:
                 sums[pair, 0] += total
                 sums[pair, 1] += weight if estimator.weighted else 1.0

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_choice
 from torchmc.labels import listed
@@ -13,6 +15,11 @@ class Treatment(NamedTuple):
     set_aside: int
     horizon: int | None  # if every cut is a time limit of this many steps
     bootstraps: bool
+
+    @property
+    def blind(self) -> int:
+        """How many episodes are bootstrapped from a state that the log has no data for."""
+        return int((~self.log.visited[self.log.final_state[self.log.cut].numpy()]).sum()) if self.bootstraps else 0
 
 
 def treat(log: Episodes, cut: str) -> Treatment:
@@ -32,6 +39,11 @@ def treat(log: Episodes, cut: str) -> Treatment:
             "so that the rest of them can be valued, or set cut=terminal to count nothing after a cut."
         )
     return Treatment(log, count, set_aside, None, bool(log.cut.any()))
+
+
+def or_mean(v: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """V, with the mean of the others for a state without data."""
+    return np.where(known, v, v[known].mean())
 
 
 def _time_limit(log: Episodes) -> int | None:

@@ -12,7 +12,7 @@ from torchmc.episodes import Episodes
 from torchmc.errors import InputError, check_choice, check_number
 from torchmc.offline import cuts, trust
 from torchmc.offline.estimators import ESTIMATORS, apply, finite
-from torchmc.offline.intervals import Likelihood
+from torchmc.offline.intervals import Likelihood, check_level
 from torchmc.offline.logged import check_gamma
 from torchmc.offline.model import Model
 from torchmc.offline.policies import OnLog, behavior_on, check_log, is_counts, log_ratio, target_on
@@ -41,6 +41,7 @@ class Estimate:
     set_aside: int
     horizon: int | None  # the value is that of this many steps
     bootstrapped: bool
+    blind_cuts: int  # of those bootstrapped, the ones cut in a state that the log has no data for
     behavior_estimated: bool
     log_weights: torch.Tensor = field(repr=False, compare=False)  # [episodes]
     gain: tuple[float, float, float] | None = None  # over the logged policy, with its interval; `rank` gives it
@@ -99,7 +100,7 @@ class _Study:
                 "estimators. Options for reading a log go to Episodes.read."
             )
         estimators = [estimators] if isinstance(estimators, str) else estimators
-        self.gamma, self.level = check_gamma(gamma), check_number("level", level, 0.5, 0.9999)
+        self.gamma, self.level = check_gamma(gamma), check_level(level)
         check_choice("interval", interval, ("likelihood", "bound", "none"))
         for name in estimators:
             check_choice("An estimator", name, ESTIMATORS)
@@ -109,7 +110,10 @@ class _Study:
             raise InputError(f"returns is {returns}, but must be [least, most]: the range of an episode's return.")
         if interval == "bound" and returns is None:
             raise InputError("interval=bound needs the range of an episode's return: returns=[least,most].")
-        self.returns, self.interval, self.names, self.estimated = returns, interval, estimators, is_counts(behavior)
+        self.returns = returns
+        self.interval = interval
+        self.names = estimators
+        self.estimated = is_counts(behavior)
         self.cuts = cuts.treat(check_log(log), cut)
         self.log, self.pair = self.cuts.log, self.cuts.log.pair.numpy()
         self.behavior = behavior_on(self.log, self.pair, behavior)
@@ -119,7 +123,8 @@ class _Study:
         target = target_on(self.log, self.pair, policy)
         steps = self._steps(target)
         results = {name: apply(name, steps) for name in self.names}
-        log_weight, any_weight = steps.log_weight[steps.last], not np.isnan(steps.shares[0])
+        log_weight = steps.log_weight[steps.last]
+        any_weight = not np.isnan(steps.shares[0])
         likelihood = Likelihood(log_weight, steps.returns, self._bounds(steps.returns))
         covered = None if target.table is None else (target.table * (self.visits > 0)).sum(1) @ self.visits.sum(1)
         found = Estimate(
@@ -141,6 +146,7 @@ class _Study:
             set_aside=self.cuts.set_aside,
             horizon=self.cuts.horizon,
             bootstrapped=self.cuts.bootstraps,
+            blind_cuts=self.cuts.blind,
             behavior_estimated=self.estimated,
             log_weights=torch.from_numpy(log_weight),
         )
@@ -182,7 +188,8 @@ class _Study:
         seen = float(returns.min()), float(returns.max())
         if self.returns is None:
             return seen
-        (least, most), slack = self.returns, 1e-9 * (self.returns[1] - self.returns[0])
+        least, most = self.returns
+        slack = 1e-9 * (self.returns[1] - self.returns[0])
         if seen[0] < least - slack or seen[1] > most + slack:
             raise InputError(
                 f"returns is [{least}, {most}], but the log's returns run from {seen[0]:.6g} to "

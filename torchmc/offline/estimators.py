@@ -32,7 +32,8 @@ def per_decision(steps: Steps) -> Result:
 
 def weighted_per_decision(steps: Steps, reward: np.ndarray | None = None) -> Result:
     """sum_t gamma^t SUM w_t r_t / SUM w_t. A time at which no weight is left adds 0."""
-    reward, (log_total, share) = steps.reward if reward is None else reward, steps.by_time
+    reward = steps.reward if reward is None else reward
+    log_total, share = steps.by_time
     if log_total[0] < -1e307:
         return np.nan, None
     mean = steps.discount * steps.sum_by_time(reward, share)
@@ -52,7 +53,8 @@ def discounting_aware(steps: Steps) -> Result:
 def weighted_discounting_aware(steps: Steps) -> Result:
     """As `discounting_aware`, over SUM sum_t c_t w_t."""
     log_share = np.log(steps.scaled(_stopping(steps), steps.discount)) + steps.log_weight
-    share, ones = torch.from_numpy(log_share).softmax(0).numpy(), np.ones_like(steps.discount)
+    share = torch.from_numpy(log_share).softmax(0).numpy()
+    ones = np.ones_like(steps.discount)
     return _quotient(steps.total(steps.running_sum(steps.reward), share, ones), steps.total(share, None, ones))
 
 
@@ -67,7 +69,8 @@ def weighted_doubly_robust(steps: Steps) -> Result:
     """As `doubly_robust`, with each w_t over MEAN w_t."""
     if steps.fit is None:
         return np.nan, None
-    (first, spread), (rest, error) = _mean(steps.fit.first_value), weighted_per_decision(steps, steps.fit.surprise)
+    first, spread = _mean(steps.fit.first_value)
+    rest, error = weighted_per_decision(steps, steps.fit.surprise)
     return first + rest, None if error is None else spread + error
 
 

@@ -9,7 +9,18 @@ from statistics import NormalDist
 
 import numpy as np
 
+from torchmc.errors import check_number
+
 _LARGEST_LOG_WEIGHT = 200.0  # to the likelihood, a larger weight is no different from an infinite one
+
+
+def check_level(level: float) -> float:
+    return check_number("level", level, 0.5, 0.9999)
+
+
+def critical_value(level: float) -> float:
+    """Half the width of a normal interval, in standard errors."""
+    return NormalDist().inv_cdf((1 + check_level(level)) / 2)
 
 
 class Likelihood:
@@ -23,7 +34,8 @@ class Likelihood:
         self.peak = np.log(tilted := 1 - tilt + tilt * self.w).sum()
         self._chance = 1 / (len(self.w) * tilted)
         share = np.exp(log_weight - log_weight.max()) if self.w.any() or np.isfinite(log_weight.max()) else self.w + 1
-        earned, missed = self._chance * self.w, max(0.0, 1 - self._chance @ self.w)
+        earned = self._chance * self.w
+        missed = max(0.0, 1 - self._chance @ self.w)
         weighted = share @ self.g / share.sum()
         # Whether the log refutes E[w] = 1. Chance seldom takes the peak past 8, nor rounding the mean past 1.01.
         self.too_heavy = bool(self.peak > 8 and self.w.mean() > 1.01)
@@ -65,13 +77,14 @@ class Likelihood:
 
             return 0.0 if excess(1e-12) < 0 else 1.0 if excess(1.0) > 0 else brentq(excess, 1e-12, 1.0, xtol=1e-9)
 
-        low, high = min(least_mean(self.w * self.g), self._best), max(1 - least_mean(self.w * (1 - self.g)), self._best)
+        low = min(least_mean(self.w * self.g), self._best)
+        high = max(1 - least_mean(self.w * (1 - self.g)), self._best)
         return self.low + self.span * low, self.low + self.span * high
 
     def _search(self, x: np.ndarray, walls: Callable, best: float, least: float, level: float) -> tuple[float, float]:
         from scipy.optimize import brentq
 
-        critical, terms = NormalDist().inv_cdf((1 + level) / 2), np.stack([self.w - 1, x])
+        critical, terms = critical_value(level), np.stack([self.w - 1, x])
 
         def excess(v: float) -> float:
             terms[1] = x - v
@@ -79,13 +92,11 @@ class Likelihood:
 
         def end(edge: float) -> float:
             # Step out from the best value, so that the search spends no time far from the answer.
-            inside, stride = best, max(x.std() / np.sqrt(len(x)), 1e-4) * np.sign(edge - best)
+            inside = best
+            stride = max(x.std() / np.sqrt(len(x)), 1e-4) * np.sign(edge - best)
             while abs(edge - inside) > 2e-9:
-                outside = (
-                    inside + 2.5 * stride
-                    if abs(2.5 * stride) < abs(edge - inside) - 1e-9
-                    else edge - 1e-9 * np.sign(stride)
-                )
+                fits = abs(2.5 * stride) < abs(edge - inside) - 1e-9
+                outside = inside + 2.5 * stride if fits else edge - 1e-9 * np.sign(stride)
                 if excess(outside) > 0:
                     return inside if inside == best and excess(best) > 0 else brentq(excess, inside, outside, xtol=1e-8)
                 inside, stride = outside, 3 * stride
@@ -123,5 +134,6 @@ def _maximum(terms: np.ndarray, walls: np.ndarray) -> float:
                 if np.log1p(size * along).sum() + barrier * np.log1p(size * toward).sum() >= 0.1 * size * promise:
                     break
                 size /= 2
-            inside, slack = inside * (1 + size * along), slack * (1 + size * toward)
+            inside = inside * (1 + size * along)
+            slack = slack * (1 + size * toward)
     return np.log(inside).sum()

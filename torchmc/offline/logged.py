@@ -34,7 +34,9 @@ def samples(log: Episodes, log_rho: np.ndarray, gamma: float, estimator: Estimat
 @kernel
 def _walk_back(reward: Any, length: Any, log_rho: Any, gamma: float, estimator: Any, out: Any) -> None:
     """N / D obeys g = r + gamma c' D' / D g', in which nothing grows with the weights."""
-    log_d0, log_d1, log_clip = np.log(estimator.d0), np.log(estimator.d1), np.log(estimator.clip)
+    log_d0 = np.log(estimator.d0)
+    log_d1 = np.log(estimator.d1)
+    log_clip = np.log(estimator.clip)
     i = len(reward)
     for episode in range(len(length) - 1, -1, -1):
         i -= 1
@@ -94,7 +96,8 @@ def _mark_first_visits(item: Any, length: Any, last_episode: Any, first: Any) ->
     begin = 0
     for episode in range(len(length)):
         for i in range(begin, begin + length[episode]):
-            first[i], last_episode[item[i]] = last_episode[item[i]] != episode, episode
+            first[i] = last_episode[item[i]] != episode
+            last_episode[item[i]] = episode
         begin += length[episode]
 
 
@@ -111,7 +114,6 @@ class Logged:
     gamma: float
     longest: int
     first_visit: bool
-    cut: str
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -126,11 +128,15 @@ class Logged:
 
     def sums(self, key: np.ndarray, begin: np.ndarray, end: np.ndarray, tail: np.ndarray | None) -> Sums:
         rows, (states, actions) = len(key), self.shape
-        q, v = np.empty((2, rows, states * actions)), np.empty((2, rows, states))
-        count, cut_at = np.empty((rows, states * actions)), np.empty((rows, states))
+        q = np.empty((2, rows, states * actions))
+        v = np.empty((2, rows, states))
+        count = np.empty((rows, states * actions))
+        cut_at = np.empty((rows, states))
         for row, (first, last) in enumerate(zip(key + begin, key + end)):
-            steps, final = slice(self.edges[first], self.edges[last]), self.log.final_state.numpy()[first:last]
-            cut, sample = self.log.cut.numpy()[first:last], self.samples.mean[steps]
+            steps = slice(self.edges[first], self.edges[last])
+            final = self.log.final_state.numpy()[first:last]
+            cut = self.log.cut.numpy()[first:last]
+            sample = self.samples.mean[steps]
             if tail is not None and cut.any():
                 worth = np.repeat(np.where(cut, tail[row, final], 0), np.diff(self.edges[first : last + 1]))
                 sample = sample + self.samples.reach[steps] * worth
@@ -138,7 +144,8 @@ class Logged:
             v[:, row] = self.states.sum(steps, sample, states)
             count[row] = np.bincount(self.pairs.item[steps], self.counted[steps], states * actions)
             cut_at[row] = np.bincount(final[cut].clip(0), minlength=states)
-        played, shape = self.edges[key + end] - self.edges[key + begin], (rows, states, actions)
+        played = self.edges[key + end] - self.edges[key + begin]
+        shape = (rows, states, actions)
         return Sums(Quotient(*q.reshape(2, *shape)), count.reshape(shape), cut_at, played, lambda: Quotient(*v))
 
 
@@ -152,7 +159,9 @@ def logged(
     log: Episodes, target: Any, behavior: Any, gamma: float | None, estimator: str, first_visit: bool, cut: str
 ) -> Logged:
     gamma, log = check_gamma(gamma), cuts.treat(check_log(log), cut).log
-    pair, state, (states, actions) = log.pair.numpy(), log.state.long().numpy(), log.shape
+    pair = log.pair.numpy()
+    state = log.state.long().numpy()
+    states, actions = log.shape
     log_rho = log_ratio(target_on(log, pair, target).prob, behavior_on(log, pair, behavior))
     coefficients = estimators.named(estimator, gamma)
     found = samples(log, log_rho, gamma, coefficients)
@@ -168,5 +177,4 @@ def logged(
         gamma=gamma,
         longest=int(log.length.max()),
         first_visit=first_visit,
-        cut=cut,
     )

@@ -9,6 +9,7 @@ from torchmc.episodes import Episodes
 from torchmc.exact.evaluation import chain_values
 from torchmc.exact.model import Rows, chain
 from torchmc.exact.sweeps import look_ahead
+from torchmc.offline.cuts import or_mean
 from torchmc.offline.steps import Fit
 
 
@@ -36,7 +37,8 @@ class Model:
         self.next = np.roll(log.state.numpy().astype(np.int32), -1)
         self.next[self.last] = np.where(log.cut, log.final_state if self.bootstraps else states + 1, states)
         self.half = np.repeat((np.arange(len(log)) % 2).astype(np.int8), log.length)
-        row, pairs = (self.pair + states * actions * self.half.astype(np.int64)).astype(np.int32), states * actions
+        row = (self.pair + states * actions * self.half.astype(np.int64)).astype(np.int32)
+        pairs = states * actions
         moves = coo_array((np.ones(log.steps), (row, self.next)), (2 * pairs, states + 2)).tocsr()
         reward = np.bincount(row, log.reward, 2 * pairs)
         self.halves = [_Counts(moves[part], reward[part]) for part in (slice(pairs), slice(pairs, None))]
@@ -44,7 +46,7 @@ class Model:
 
     def tails(self) -> np.ndarray:
         """[B]: V of the state where each episode was cut, else 0. NaN where the model's episodes never end."""
-        return np.append(self._values(self.whole)[1], [0, 0])[self.next[self.last]]
+        return np.append(or_mean(self._values(self.whole)[1], self.log.visited), [0, 0])[self.next[self.last]]
 
     def fit(self) -> Fit:
         q, v = (np.nan_to_num(np.array(tables)) for tables in zip(*map(self._values, self.halves[::-1])))
@@ -59,7 +61,8 @@ class Model:
     def _values(self, counts: _Counts, horizon: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Q [S * A] and V [S]. The target keeps to the actions with data; a pair without any is worth its state."""
         states = self.log.shape[0]
-        visits, (ended, cut) = counts.moves.sum(axis=1), counts.moves[:, states:].toarray().T
+        visits = counts.moves.sum(axis=1)
+        ended, cut = counts.moves[:, states:].toarray().T
         known = np.maximum(visits - cut if horizon else visits, 1)  # at a time limit the next state is only unseen
         moves, seen = counts.moves[:, :states], visits.reshape(self.log.shape)
         prob = moves.data / np.repeat(known, np.diff(moves.indptr))

@@ -11,7 +11,7 @@ from torchmc.arrays import SUM_TOLERANCE, as_floats
 from torchmc.episodes import Episodes
 from torchmc.errors import InputError
 from torchmc.labels import Labels, listed, positions
-from torchmc.saved import Policy
+from torchmc.saved import Policy, check_spelling
 
 MOST_PAIRS = 100_000_000
 
@@ -86,12 +86,14 @@ def table_on(log: Episodes, policy: Any, name: str) -> np.ndarray:
     if log.env is not None and not labelled:
         policy = Policy(policies.as_table(policy, log.env, name), log.states, log.actions)
     elif isinstance(policy, str) and policy == "uniform":
+        check_spelling(set(map(str, log.actions)), set())
         return np.full(log.shape, 1 / log.shape[1])
     elif labelled or isinstance(policy, str | Path):
         policy = Policy.of(policy)
     else:
         policy = _from_array(log, as_floats(name, policy), name)
-    table, decided = policy.on(log.states, log.actions).numpy(), np.bincount(log.state, minlength=log.shape[0]) > 0
+    table = policy.on(log.states, log.actions).numpy()
+    decided = log.visited
     total = np.append(policy.prob.sum(1), 0.0)[positions(log.states, policy.states)]  # 0 for a state that it lacks
     if len(missing := np.flatnonzero(decided & (total == 0))):
         raise InputError(

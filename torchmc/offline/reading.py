@@ -9,7 +9,7 @@ import torch
 from torchmc import tables
 from torchmc.arrays import as_array
 from torchmc.episodes import Episodes
-from torchmc.errors import EstimateWarning, InputError, check_choice
+from torchmc.errors import EstimateWarning, InputError, check_choice, check_flag
 from torchmc.labels import compact
 from torchmc.mdp import LARGEST_REWARD
 from torchmc.offline.boundaries import end_flags, find_starts
@@ -21,12 +21,10 @@ def read(
 ) -> Episodes:
     check_choice("rewards", rewards, ("on_action", "on_arrival"))
     check_choice("files", files or "separate", ("separate", "continued"))
-    for name in dialect:
-        check_choice("An option", name, [*vars(tables.Dialect()), "rewards", "one_step", "files"])
-    rows = Rows(source, tables.Dialect(**dialect))
-    start = find_starts(rows, files, one_step)
+    rows = Rows(source, tables.Dialect.of(dialect, "rewards", "one_step", "files"))
+    start = find_starts(rows, files, check_flag("one_step", one_step))
     last = np.append(np.flatnonzero(start)[1:], len(rows)) - 1
-    cut, unfinished = _endings(rows, last)
+    cut, unfinished = _endings(rows, start, last, files)
     rows.require("state")
     if rewards == "on_arrival":
         final = rows["state"].take(last)
@@ -34,11 +32,14 @@ def read(
     else:
         final = rows["next_state"].take(last) if "next_state" in rows else None
     _check_cells(rows)
+    _warn_of_gaps(rows, "state")
+    _warn_of_gaps(rows, "action")
 
     state, final_state = rows["state"], np.full(len(last), -1)
-    if final is not None and (known := ~final.empty()).any():
+    if final is not None and (known := ~final.rows_with({"", *tables.MISSING} - set(state.texts()))).any():
         both = tables.merge([state, final.take(known)])
-        state, final_state[known] = tables.Coded(both.codes[: len(rows)], both.labels), both.codes[len(rows) :]
+        state = tables.Coded(both.codes[: len(rows)], both.labels)
+        final_state[known] = both.codes[len(rows) :]
     of_steps = (
         state.codes,
         rows["action"].codes,
@@ -76,7 +77,7 @@ def flatten(columns: dict[str, Any], length: Any) -> dict[str, np.ndarray]:
     return flat | {"episode": episode, "step": step}
 
 
-def _endings(rows: Rows, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _endings(rows: Rows, start: np.ndarray, last: np.ndarray, files: str | None) -> tuple[np.ndarray, np.ndarray]:
     """For each episode: whether it was cut, and whether that is just because the log stops."""
     ended, none = end_flags(rows), np.zeros(len(last), bool)
     if ended is None:
@@ -88,8 +89,9 @@ def _endings(rows: Rows, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cut = cut | ~rows["done"][last]
     unfinished = cut & ~ended[last]
     if unfinished.any():
-        at_an_end = np.isin(rows.numbers[last], rows.first[1:] - 1)
-        at_an_end[-1] = True
+        at_an_end = np.isin(rows.numbers[last], rows.first[1 if files == "separate" else -1 :] - 1)
+        if ((np.diff(rows.numbers) != 1) & ~start[1:]).any():  # the file's order says nothing, so go by the ids'
+            at_an_end[-1] = True
         unfinished &= at_an_end
     return cut, unfinished
 
@@ -103,10 +105,20 @@ def _fold_closing_rows(rows: Rows, start: np.ndarray, last: np.ndarray) -> np.nd
         "reward",
         "With rewards=on_arrival no action has earned an episode's first reward. Make it 0.",
     )
-    rows.refuse(~start & np.isnan(reward), "reward", "Fill it in.")
+    rows.refuse(~start & np.isnan(reward), "reward", tables.FILL_IN)
     rows.columns["reward"] = np.roll(reward, -1)
     rows.take(~closing)
     return last - np.arange(1, len(last) + 1)
+
+
+def _warn_of_gaps(rows: Rows, role: str) -> None:
+    """Among words, NA or None may well be a name. Among numbers it more likely stands for an empty cell."""
+    labels = rows[role].labels
+    words = [] if isinstance(labels, np.ndarray) else [text for text in labels if not text.isdecimal()]
+    if 0 < len(words) < len(labels) and all(word in tables.MISSING for word in words):
+        place = rows.place(int(rows[role].rows_with(words).argmax()))
+        message = f"On {place}, the {role} is {words[0]}, which is taken as a name. If it is missing, fill it in."
+        warnings.warn(message, EstimateWarning, stacklevel=4)
 
 
 def _check_cells(rows: Rows) -> None:
@@ -129,11 +141,9 @@ def _check_cells(rows: Rows) -> None:
         "rewards=on_arrival.",
     )
     certain = np.flatnonzero(rows["behavior_prob"] == 1)
-    state, action, only = (
-        rows["state"].codes[certain],
-        rows["action"].codes[certain],
-        np.empty(len(rows["state"].labels)),
-    )
+    state = rows["state"].codes[certain]
+    action = rows["action"].codes[certain]
+    only = np.empty(len(rows["state"].labels))
     only[state[::-1]] = action[::-1]
     if (clash := only[state] != action).any():
         warnings.warn(

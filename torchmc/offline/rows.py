@@ -16,6 +16,7 @@ ROLES = ("episode", "step", *REQUIRED, "behavior_prob", "target_prob", "next_sta
 
 class Rows:
     def __init__(self, source: Any, dialect: tables.Dialect) -> None:
+        self.dialect = dialect
         self.tables = [tables.Table(part, ROLES, REQUIRED, dialect) for part in _expand(source)]
         self.first = np.cumsum([0, *(len(table["reward"]) for table in self.tables)])  # each table's first row
         self.origin: np.ndarray | None = None  # each row's number as read, once rows have been moved or dropped
@@ -69,7 +70,7 @@ class Rows:
 
     def require(self, role: str) -> None:
         column = self[role]
-        self.refuse(column.empty() if isinstance(column, tables.Coded) else np.isnan(column), role, "Fill it in.")
+        self.refuse(column.empty() if isinstance(column, tables.Coded) else np.isnan(column), role, tables.FILL_IN)
 
     def _trace(self, row: int) -> tuple[tables.Table, int]:
         file = self.file[row]

@@ -77,13 +77,8 @@ class Steps:
     def total(self, values: np.ndarray, weight: np.ndarray | None, by_time: np.ndarray | None = None) -> np.ndarray:
         """[B]: sum_t by_time[t] weight_t values_t. `by_time` defaults to the discount."""
         out = np.empty(len(self.length))
-        _fill_totals(
-            values,
-            np.empty(0) if weight is None else weight,
-            self.discount if by_time is None else by_time,
-            self.length,
-            out,
-        )
+        by_time = self.discount if by_time is None else by_time
+        _fill_totals(values, np.empty(0) if weight is None else weight, by_time, self.length, out)
         return out
 
     def scaled(self, values: np.ndarray, by_time: np.ndarray) -> np.ndarray:

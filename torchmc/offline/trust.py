@@ -11,15 +11,20 @@ if TYPE_CHECKING:
 _LEAST_ESS = 2
 _LEAST_MEAN_WEIGHT = 0.1
 _LEAST_EPISODES = 30  # fewer say too little of the range of returns: with 10, one interval in six is wrong
+_MOST_BLIND_SHARE = 0.01
 _REMEDY = "Log more episodes under a policy closer to the target, or give the range of returns: returns=[least,most]."
 
 
 def reason_to_decline(found: "Estimate", returns: np.ndarray, *, has_range: bool, too_heavy: bool) -> str | None:
     if too_heavy:
         return (
-            "The weights should average 1, and are too large for that to be chance. Check that "
-            "behavior_prob is the probability with "
-            "which each logged action was taken."
+            "The weights should average 1, and are too large for that to be chance. Check that behavior_prob is the "
+            "probability with which each logged action was taken."
+        )
+    if found.blind_cuts > _MOST_BLIND_SHARE * found.episodes:
+        return (
+            f"{found.blind_cuts:,} episodes were cut in states where the log takes no action, so the rest of them is a "
+            "guess. Check their next_state, or set cut=terminal to count nothing after a cut."
         )
     if has_range:
         return None
@@ -71,6 +76,10 @@ def notes(found: "Estimate") -> list[str]:
         said.append(
             f"The rest of {cut:,} cut episodes was valued by a model of the log, whose error the interval leaves out."
         )
+        if found.blind_cuts:
+            said.append(
+                f"{found.blind_cuts:,} of them stop in a state without data, and got the mean of the other states."
+            )
     elif cut and not found.horizon:
         said.append(f"{cut:,} cut episodes count nothing after the cut.")
     return said

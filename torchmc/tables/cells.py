@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from torchmc.labels import JOINER, natural_order
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ISO_TIME = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+MISSING = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "None", "NULL", "null")  # as programs spell an empty cell
 _GROUPED = {".": r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?%?", ",": r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?%?"}
 
 
@@ -50,6 +52,13 @@ def flag_sql(cell: str) -> str:
     """1, 0, or -1 for anything else."""
     tidy = f"regexp_replace(trim({cell}), '^([01])[.,]0*$', '\\1')"
     return f"coalesce(TRY_CAST({cell} AS BOOLEAN)::TINYINT, TRY_CAST({tidy} AS BOOLEAN)::TINYINT, -1::TINYINT)"
+
+
+def time_sql(cell: str) -> str:
+    """Microseconds, or NULL. Only the ISO form passes: DuckDB would drop a PM, and take 31/01/24 for the year 31."""
+    text = f"trim({cell})"
+    moment = f"if(regexp_matches({text}, ':.*[-+Z]'), {text}::TIMESTAMPTZ, ({text}::TIMESTAMP || '+00')::TIMESTAMPTZ)"
+    return f"if(regexp_full_match({text}, '{_ISO_TIME}'), epoch_us(TRY({moment}))::DOUBLE, NULL)"
 
 
 def label_sql(cell: str) -> str:
@@ -94,8 +103,14 @@ class Coded(NamedTuple):
 
     def empty(self) -> np.ndarray:
         """[rows] bool"""
-        blank = len(self.labels) and isinstance(self.labels[0], str) and self.labels[0] == ""
-        return self.codes == 0 if blank else np.zeros(len(self.codes), bool)
+        return self.rows_with([""])
+
+    def rows_with(self, labels: Collection[str]) -> np.ndarray:
+        """[rows] bool"""
+        chosen = (
+            [] if isinstance(self.labels, np.ndarray) else [i for i, text in enumerate(self.labels) if text in labels]
+        )
+        return np.isin(self.codes, chosen) if chosen else np.zeros(len(self.codes), bool)
 
     def join(self, other: "Coded") -> "Coded":
         """Two columns as one, which is empty where either is."""

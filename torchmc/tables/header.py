@@ -1,6 +1,7 @@
 """Which of a table's columns plays which role."""
 
 import csv
+import difflib
 import gzip
 import math
 import re
@@ -10,6 +11,8 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from torchmc.errors import InputError, check_choice, suggestion
 
@@ -24,14 +27,14 @@ SYNONYMS = {
     "target_prob": "target_probability pi_e evaluation_prob",
     "next_state": "next_states next_obs next_observation new_obs s_next",
     "done": "dones is_done",
-    "terminated": "is_terminated terminal terminals termination terminations is_terminal",
+    "terminated": "is_terminated terminal terminals termination terminations is_terminal ended is_final",
     "truncated": "is_truncated timeout timeouts truncation truncations time_limit_truncated",
     "prob": "probability p",
-    "start": "start_prob",
+    "start": "start_prob start_probability is_start initial initial_prob",
 }
 _SEPARATORS = ",;\t|"
 _HEADER_ROWS = 50
-_ENCODINGS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}  # DuckDB's name: Python's
+_LONGEST_CELL = 2_000_000  # as DuckDB's longest line
 
 
 class MissingColumn(InputError):
@@ -45,10 +48,21 @@ class Dialect:
     columns: dict[str, Any] = field(default_factory=dict)  # role: a column, several (for a state), or "" for none
     names: list[str] | None = None  # of all the columns, for a file with no header
     decimal: str | None = None  # "." or ",", where numbers such as 1,234 leave it open
-    encoding: str = "utf-8"  # or utf-16, latin-1
+    encoding: str = "utf-8"  # or any that Python has: cp1252, utf-16, gbk
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], *other_options: str) -> "Dialect":
+        for name in options:
+            check_choice("An option", name, [*vars(cls()), *other_options])
+        return cls(**options)
 
     def check(self, roles: Sequence[str]) -> None:
-        check_choice("encoding", self.encoding, _ENCODINGS)
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise InputError(f"encoding is {self.encoding!r}. Name one such as utf-8, cp1252, utf-16 or gbk.") from None
+        if self.names is not None and np.ndim(self.names) != 1:
+            raise InputError(f"names is {self.names!r}, but must list every column: names=[episode,state,...].")
         check_choice("decimal", self.decimal or ".", (".", ","))
         if not isinstance(self.columns, Mapping):
             raise InputError("columns must map roles to the table's own names: {'reward': 'gain'}.")
@@ -59,11 +73,13 @@ class Dialect:
 def lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=_ENCODINGS[encoding], newline="") as file:
+        with opener(
+            path, "rt", encoding="utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding, newline=""
+        ) as file:
             yield from enumerate(file, 1)
     except UnicodeError:
         raise InputError(
-            f"{path} is not {encoding} text. Save it as CSV UTF-8, or set the option encoding to latin-1 or utf-16."
+            f"{path} is not {encoding} text. Save it as CSV UTF-8, or set encoding to cp1252, latin-1, utf-16 or gbk."
         ) from None
     except (OSError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
@@ -73,6 +89,7 @@ def records(
     path: Path, encoding: str, separator: str, careful_from: float = math.inf
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row of a text table, with the line that it starts on. From row `careful_from`, a stray quote is an error."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     texts, line, count = (text for _, text in lines(path, encoding)), 1, 0
     lenient, strict = (
         csv.reader(texts, delimiter=separator, strict=careful, skipinitialspace=True) for careful in (False, True)
@@ -141,6 +158,12 @@ def match(
             f"{place} has no column for: {', '.join(missing)}. {shown} Name one with columns.{missing[0]}=NAME, "
             "or if there is no header, list them all with names=[...]."
         )
+    used = {i for places in found.values() for i in places}
+    spare = {plain_name(name): name.strip() for i, name in enumerate(names) if i not in used}
+    for role in (role for role in roles if role not in found and role not in dialect.columns):
+        if near := difflib.get_close_matches(plain_name(role), spare, 1, 0.85):
+            name = spare[near[0]]
+            raise InputError(f"In {place}, is {name} the {role}? Set columns.{role}={name}, or columns.{role}=''.")
     return found
 
 
@@ -152,13 +175,15 @@ def _candidates(role: str, names: Sequence[str], dialect: Dialect) -> list[int]:
 
 
 def _named(name: str, names: Sequence[str]) -> list[int]:
-    wanted = _plain(name)
-    return [i for i, other in enumerate(names) if _plain(other) == wanted]
+    """Whatever the case, spacing and punctuation, unless only the punctuation tells several apart."""
+    alike = [i for i, other in enumerate(names) if plain_name(other) == plain_name(name)]
+    exact = [i for i in alike if names[i].strip() == name]
+    return exact if len(exact) == 1 and re.search(r"[^\w\s.\-]", "".join(names[i] for i in alike)) else alike
 
 
 @lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_.\-\"]", "", str(name)).casefold()
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
 def _as_list(chosen: Any) -> list[str]:

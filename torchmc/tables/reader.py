@@ -15,6 +15,8 @@ from torchmc.tables.sources import open_source
 
 LABELS = ("episode", "state", "action", "next_state")
 FLAGS = ("done", "terminated", "truncated")
+FILL_IN = "Fill it in, or delete the row."
+_TOTALS = ("total", "totals", "grand total")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*|BOOLEAN")
 
 
@@ -29,6 +31,8 @@ class Table:
         self._source = open_source(source, required, dialect)
         self.name, self.place = self._source.name, self._source.place
         self._columns = header.match(self._source.names, dialect, roles, required, self._source.heading)
+        used = {i for places in self._columns.values() for i in places}
+        self._spare = {name.strip(): i for i, name in enumerate(self._source.names) if i not in used and name.strip()}
         self._values = self._read(dialect.decimal)
 
     def __contains__(self, role: str) -> bool:
@@ -51,16 +55,31 @@ class Table:
         )
         return InputError(f"On {self.place(row)}, {found}. {remedy}")
 
+    @property
+    def spare_names(self) -> list[str]:
+        """Of the columns that have no role."""
+        return list(self._spare)
+
+    def spare_columns(self) -> dict[str, np.ndarray]:
+        """Those columns, with a number that stands for each different cell."""
+        hashes = ", ".join(f"hash(c{i}) AS c{i}" for i in self._spare.values())
+        found = self._source.query(f"SELECT {hashes} FROM {self._source.sql}", "fetchnumpy") if hashes else {}
+        return dict(zip(self._spare, found.values()))
+
+    def is_guess(self, role: str) -> bool:
+        """Whether the role's column goes by another name."""
+        return header.plain_name(self._source.names[self._columns[role][0]]) != header.plain_name(role)
+
     def require(self, *roles: str) -> None:
         for role in roles:
-            self.refuse(self[role].empty() if role in LABELS else np.isnan(self[role]), role, "Fill it in.")
+            self.refuse(self[role].empty() if role in LABELS else np.isnan(self[role]), role, FILL_IN)
 
     def _read(self, decimal: str | None) -> dict[str, Any]:
         numbers = {role: places[0] for role, places in self._columns.items() if role not in LABELS + FLAGS}
         found = self._first_pass(numbers.values(), decimal)
         if not len(next(iter(found.values()))):
             raise InputError(f"{self.name} has no rows of data.")
-        if not decimal and any(np.isinf(found[f"{role}{i}"]).any() for role, i in numbers.items()):
+        if not decimal and self._mark_is_in_doubt([found[f"{role}{i}"] for role, i in numbers.items()]):
             found |= self._fetch(numbers, self._decimal_mark(numbers))
         texts = self._texts(
             [i for role in LABELS for i in self._columns.get(role, ()) if found[f"{role}{i}"].min() < 0]
@@ -70,13 +89,31 @@ class Table:
             column = found[f"{role}{places[0]}"]
             if role in LABELS:
                 values[role] = reduce(Coded.join, (Coded.of(found[f"{role}{i}"], texts.get(i, {})) for i in places))
+                self._refuse_totals(values[role], role)
             elif role in FLAGS:
                 self.refuse(column < 0, role, "Use 1 or 0, or true or false.")
                 values[role] = column > 0
             else:
-                self.refuse(np.isinf(column), role, "It must be a finite number, with one decimal mark in the file.")
+                or_time = ", or a time such as 2024-01-31 13:05:00" if role == "step" else ""
+                remedy = f"It must be a finite number, with one decimal mark in the file{or_time}."
+                self.refuse(np.isinf(column), role, remedy)
                 values[role] = column
         return values
+
+    def _mark_is_in_doubt(self, columns: list[np.ndarray]) -> bool:
+        """Some cell is no plain number; or the file has semicolons, as where 1.200 is 1200, and nothing like 0.5."""
+        if any(np.isinf(column).any() for column in columns):
+            return True
+        return self._source.separator == ";" and not any(((column > 0) & (column < 1)).any() for column in columns)
+
+    def _refuse_totals(self, column: Coded, role: str) -> None:
+        last = column.codes[-1]
+        if (
+            role != "next_state"
+            and str(column.labels[last]).casefold() in _TOTALS
+            and (column.codes == last).sum() == 1
+        ):
+            raise self.error(len(column.codes) - 1, role, "That looks like a row of totals. Delete it.")
 
     def _first_pass(self, numbers: Collection[int], decimal: str | None) -> dict[str, np.ndarray]:
         if not decimal and (shortcut := self._source.shortcut(numbers)):
@@ -129,5 +166,5 @@ def _cell_sql(role: str, column: str, kind: str, decimal: str | None) -> str:
         return f"coalesce({column}::DOUBLE, 'nan'::DOUBLE)"
     number = cells.number_sql(f"{column}::VARCHAR", decimal)
     if role == "step" and decimal:  # only the order of steps matters, so a time will do; it counts in microseconds
-        return f"if(isinf({number}), coalesce(epoch_us(TRY_CAST({column} AS TIMESTAMP))::DOUBLE, {number}), {number})"
+        return f"if(isinf({number}), coalesce({cells.time_sql(f'{column}::VARCHAR')}, {number}), {number})"
     return number

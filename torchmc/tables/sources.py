@@ -5,6 +5,7 @@ import csv
 import glob
 import os
 import tempfile
+import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
@@ -17,6 +18,15 @@ from torchmc.arrays import as_array
 from torchmc.errors import InputError
 from torchmc.tables import header
 from torchmc.tables.cells import literal
+
+_FORMATS = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".json": "json",
+    ".tsv": "tsv",
+}
 
 
 def connect() -> Any:
@@ -31,7 +41,13 @@ def _database(process: int) -> Any:
     """Opening one takes 20 ms, which a sweep would pay for each job. A forked child needs its own."""
     import duckdb
 
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "pandas_analyze_sample": 2**40,  # a column of objects would be cast to the type of a sample: 0.4 to 0
+        "temp_directory": str(Path(tempfile.gettempdir()) / f"torchmc-{uuid.uuid4().hex}"),  # made only to spill
+    }
+    return duckdb.connect(config=settings)
 
 
 class Source:
@@ -41,6 +57,7 @@ class Source:
         self.names: list[str] = []
         self.types: list[str] = []
         self.sql = ""
+        self.separator = ""  # of a text table
 
     def query(self, sql: str, fetch: str = "fetchall") -> Any:
         import duckdb
@@ -67,18 +84,21 @@ class Source:
         self.sql = f"{scan} AS source({', '.join(f'c{i}' for i in range(len(self.names)))})"
 
 
+def format_of(path: Path) -> str:
+    return _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
+
+
 def open_source(source: Any, required: Sequence[str], dialect: header.Dialect) -> Source:
     if not isinstance(source, str | Path):
         return _Frame(source)
     path = Path(source)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    if suffix in (".xlsx", ".xls", ".ods"):
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
-    if suffix in (".parquet", ".pq"):
+    if format_of(path) == "parquet":
         return _Parquet(path)
-    return _JsonLines(path) if suffix in (".jsonl", ".ndjson", ".json") else _Text(path, required, dialect)
+    return _JsonLines(path) if format_of(path) == "json" else _Text(path, required, dialect)
 
 
 def _exactly(path: Path) -> str:
@@ -130,6 +150,8 @@ class _JsonLines(Source):
         super().__init__(str(path))
         self._path, scan = path, f"read_ndjson_objects({_exactly(path)})"
         self.names = [key for (key,) in self.query(f"SELECT DISTINCT unnest(json_keys(json)) FROM {scan} ORDER BY 1")]
+        if not self.names:
+            raise InputError(f"{path} does not hold a JSON object on each line. Save it as JSON Lines, or as CSV.")
         self.types = ["VARCHAR"] * len(self.names)
         pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.names]
         self.sql = (
@@ -145,12 +167,12 @@ class _Text(Source):
     def __init__(self, path: Path, required: Sequence[str], dialect: header.Dialect) -> None:
         super().__init__(str(path))
         self._path, self._encoding = path, dialect.encoding
-        self._separator, self._skip, self.names = header.find_header(path, dialect, required)
+        self.separator, self._skip, self.names = header.find_header(path, dialect, required)
         self._may_be_plain = self._skip <= 1 and dialect.encoding == "utf-8"
         self.types = ["VARCHAR"] * len(self.names)
         self.sql = self._scan(path, self.types)
         if self._skip:
-            line, _ = next(islice(header.records(path, self._encoding, self._separator), self._skip - 1, None))
+            line, _ = next(islice(header.records(path, self._encoding, self.separator), self._skip - 1, None))
             self.heading = f"line {line} of {self.name}"
 
     def place(self, row: int) -> str:
@@ -166,17 +188,17 @@ class _Text(Source):
             if self._may_be_plain and self.query(f"SELECT count(COLUMNS(*)) FROM {self.sql}"):
                 return
         self._scratch, width = tempfile.TemporaryDirectory(), len(self.names)
-        copy, last_named = Path(self._scratch.name) / "tidy.csv", max(i for i, n in enumerate(self.names) if n.strip())
+        copy = Path(self._scratch.name) / "tidy.csv"
+        last_named = max(i for i, n in enumerate(self.names) if n.strip())
         with open(copy, "w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, delimiter=self._separator)
+            writer = csv.writer(file, delimiter=self.separator)
             writer.writerows([["header"] * width] * (self._skip > 0))
             for line, row in self._rows():
                 if len(row) <= last_named:
-                    raise InputError(
-                        f"The row on line {line} of {self.name} has fewer cells than the header. Fill it out."
-                    )
+                    remedy = "Fill it out, or delete it."
+                    raise InputError(f"The row on line {line} of {self.name} has fewer cells than the header. {remedy}")
                 if "".join(row[width:]).strip():
-                    remedy = f"Quote a cell that holds {self._separator!r}."
+                    remedy = f"Quote a cell that holds {self.separator!r}."
                     raise InputError(f"The row on line {line} of {self.name} has more cells than the header. {remedy}")
                 writer.writerow((row + [""] * width)[:width])
         self.sql = self._scan(copy, self.types)
@@ -184,14 +206,16 @@ class _Text(Source):
     def _scan(self, path: Path, types: list[str]) -> str:
         """Strictly: with padding or skipping allowed, DuckDB can drop the rows after a stray quote without a word."""
         every = [f"c{i}" for i in range(len(types))]
-        filled = "c0 >= '!'" if types[0] == "VARCHAR" else "c0 IS NOT NULL"  # settles nearly every row cheaply
+        filled = (
+            "c0 BETWEEN '!' AND '~'" if types[0] == "VARCHAR" else "c0 IS NOT NULL"
+        )  # settles nearly every row cheaply
         return (
             f"(FROM read_csv({_exactly(path)}, auto_detect = false, header = {self._skip > 0}, "
-            f"delim = {literal(self._separator)}, quote = '\"', escape = '\"', columns = {dict(zip(every, types))}) "
-            f"WHERE CASE WHEN {filled} THEN true ELSE regexp_matches(concat({', '.join(every)}), '\\S') END)"
+            f"delim = {literal(self.separator)}, quote = '\"', escape = '\"', columns = {dict(zip(every, types))}) "
+            f"WHERE CASE WHEN {filled} THEN true ELSE regexp_matches(concat({', '.join(every)}), '[^\\s\\pZ]') END)"
         )
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows of data, each with its line."""
-        records = header.records(self._path, self._encoding, self._separator, careful_from=self._skip)
+        records = header.records(self._path, self._encoding, self.separator, careful_from=self._skip)
         return ((line, row) for line, row in islice(records, self._skip, None) if "".join(row).strip())

@@ -8,9 +8,14 @@ import numpy as np
 
 from torchmc.storage import replacing
 from torchmc.tables.cells import Coded, literal, spreadsheet_text
-from torchmc.tables.sources import connect
+from torchmc.tables.sources import connect, format_of
 
-_FORMATS = {".parquet": "FORMAT parquet", ".jsonl": "FORMAT json", ".tsv": "FORMAT csv, DELIMITER '\t'"}
+_OPTIONS = {
+    "parquet": "FORMAT parquet",
+    "json": "FORMAT json",
+    "tsv": "FORMAT csv, DELIMITER '\t'",
+    "csv": "FORMAT csv",
+}
 
 
 def write(path: str | Path, columns: Mapping[str, Any]) -> None:
@@ -20,12 +25,13 @@ def write(path: str | Path, columns: Mapping[str, Any]) -> None:
     """
     import duckdb
 
-    form = _FORMATS.get(Path(path).suffix.lower(), "FORMAT csv")
+    form = _OPTIONS[format_of(Path(path))]
     escape = spreadsheet_text if "csv" in form else str
     frame, selected = {}, []
     for i, (name, column) in enumerate(columns.items()):
         if isinstance(column, Coded) and isinstance(column.labels, range):
-            frame[f"c{i}"], sql = np.ascontiguousarray(column.codes), f"nullif(c{i}, -1)"
+            frame[f"c{i}"] = np.ascontiguousarray(column.codes)
+            sql = f"nullif(c{i}, -1)"
         elif isinstance(column, Coded):
             frame[f"c{i}"] = np.array([*map(escape, column.texts()), ""], object)[column.codes]
             sql = f"nullif(c{i}::VARCHAR, '')"

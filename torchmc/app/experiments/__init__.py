@@ -7,8 +7,8 @@ from typing import Any
 
 from torchmc import storage, tables
 from torchmc.app import folders
-from torchmc.app.command import Job, key_of
 from torchmc.app.experiments import blackjack, examples, li
+from torchmc.app.jobs import Job, key_of
 from torchmc.app.reports import as_columns
 from torchmc.errors import InputError, check_choice, check_count
 

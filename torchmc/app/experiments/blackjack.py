@@ -30,49 +30,35 @@ def values(*, episodes: int, **common: Any) -> Outcome:
     _draw(figure, axes[4:], mdp, truth.policy, truth.v, "exact", symbols=False)
     rows.append(compare("the whole game", found.value[0], truth.value, "exact", 4 * found.value_stderr[0]))
     for state in positions([_SHOWN, "hard 16 v 10", "hard 20 v A"], mdp.states):
-        rows.append(
-            compare(
-                str(mdp.states[state]), found.v[0, state], float(truth.v[state]), "exact", 4 * found.v_stderr[0, state]
-            )
-        )
+        tolerance = 4 * found.v_stderr[0, state]
+        rows.append(compare(str(mdp.states[state]), found.v[0, state], float(truth.v[state]), "exact", tolerance))
     return f"Figure 5.1: the value of sticking on 20 or 21, after {episodes:,} episodes", figure, rows
 
 
 def policy(*, episodes: int, **common: Any) -> Outcome:
     mdp = envs.blackjack()
-    best, learnt = exact.solve(mdp), control(mdp, "exploring_starts", episodes=episodes, round_size=1000, **common)
+    best = exact.solve(mdp)
+    learnt = control(mdp, "exploring_starts", episodes=episodes, round_size=1000, **common)
     figure, axes = new_figure(7.5, 6.8, 2, 2)
     _draw(figure, axes[:2], mdp, learnt.policy[0], learnt.v[0], "learnt")
     _draw(figure, axes[2:], mdp, best.policy, best.v, "optimal")
     # A return has a standard deviation of at most 1, and forgetting leaves about a quarter of the samples.
     noise = (4 / learnt.count[0].clamp_min(1)).sum(1).sqrt()
     gap = best.v - (learnt.policy[0] * best.q).sum(1)
+    value = exact.evaluate(mdp, learnt.policy[0]).value
+    close_calls = ((best.q[:, 0] - best.q[:, 1]).abs() < 3 * noise).sum()
     rows = [
-        compare(
-            "value of the policy",
-            exact.evaluate(mdp, learnt.policy[0]).value,
-            best.value,
-            "exact",
-            (noise**2).mean() * 10 + 1e-5,
-        ),
-        compare(
-            "states that differ",
-            (gap > 1e-9).sum(),
-            0,
-            "exact",
-            ((best.q[:, 0] - best.q[:, 1]).abs() < 3 * noise).sum(),
-        ),
+        compare("value of the policy", value, best.value, "exact", (noise**2).mean() * 10 + 1e-5),
+        compare("states that differ", (gap > 1e-9).sum(), 0, "exact", close_calls),
     ]
-    return (
-        f"Figure 5.2: the optimal policy (S sticks, H hits), by exploring starts over {episodes:,} episodes",
-        figure,
-        rows,
-    )
+    title = f"Figure 5.2: the optimal policy (S sticks, H hits), by exploring starts over {episodes:,} episodes"
+    return title, figure, rows
 
 
 def offpolicy(*, episodes: int, runs: int, **common: Any) -> Outcome:
     mdp = envs.blackjack(start=_SHOWN)
-    truth, variance = exact.evaluate(mdp, "stick_on_20").value, planning.variance(mdp, "stick_on_20", "uniform")
+    truth = exact.evaluate(mdp, "stick_on_20").value
+    variance = planning.variance(mdp, "stick_on_20", "uniform")
     counts = sorted({round(10 ** (k / 4)) for k in range(40) if 10 ** (k / 4) <= episodes * 1.001})
     figure, (axes,) = new_figure()
     rows = []

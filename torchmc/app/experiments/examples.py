@@ -47,25 +47,12 @@ def racetrack(*, episodes: int, runs: int, **common: Any) -> Outcome:
     rows = []
     for name, each in zip(TRACKS, axes):
         mdp = envs.racetrack(name)
-        learnt, best = (
-            control(mdp, "offpolicy_weighted", episodes=episodes, runs=runs, half_life=20_000, **common),
-            exact.solve(mdp).value,
-        )
+        learnt = control(mdp, "offpolicy_weighted", episodes=episodes, runs=runs, half_life=20_000, **common)
+        best = exact.solve(mdp).value
         value = np.mean([exact.evaluate(mdp, table).value for table in learnt.policy])
-        rows.append(
-            compare(
-                f"{name}: minus the mean steps",
-                value,
-                best,
-                "exact optimum",
-                -0.05 * best,
-            )
-        )
+        rows.append(compare(f"{name}: minus the mean steps", value, best, "exact optimum", -0.05 * best))
         picture = Picture.of(mdp, learnt.policy[0])
         assert picture is not None
-        draw_picture(
-            figure,
-            [each],
-            dataclasses.replace(picture, titles=[f"{name}: learnt paths, up to the last step"]),
-        )
+        titles = [f"{name}: learnt paths, up to the last step"]
+        draw_picture(figure, [each], dataclasses.replace(picture, titles=titles))
     return f"Exercise 5.12: the racetrack, by weighted importance sampling over {episodes:,} episodes", figure, rows

@@ -49,7 +49,8 @@ def study(*, runs: int, seed: int, **where: Any) -> Outcome:
         tolerance = 3 * setting.sd * math.sqrt(1 / _LI_RUNS + 1 / runs) + setting.redraw_effect
         case = f"{setting.round_size} episodes a round, epsilon {setting.epsilon}, lambda {setting.rate}"
         rows.append(compare(case, curve[setting.rounds // 2 :].mean(), setting.published, "Li", tolerance))
-        x, y = setting.round_size * np.arange(setting.rounds), Mean(curve.mean(1), curve.std(1), runs)
+        x = setting.round_size * np.arange(setting.rounds)
+        y = Mean(curve.mean(1), curve.std(1), runs)
         for panel in setting.panels:
             (line,) = axes[panel].plot(x, y.mean, label=setting[panel])
             axes[panel].fill_between(x, *y.band, color=line.get_color(), alpha=0.2, linewidth=0)
@@ -66,20 +67,17 @@ def _curve(mdp: MDP, setting: Setting, runs: int, seed: int, where: dict[str, An
     """[rounds, runs]: the exact undiscounted 50-step return of the policy that each round plays."""
     numbers = {name: getattr(setting, name) for name in ("round_size", "epsilon", "rate")}
     member = Member(preset("incremental", ties="lowest", cut="terminal", **numbers), seed, runs)
-    learner, rows, curve = (
-        Learner(mdp, [member], setting.rounds * setting.round_size, **where),
-        mdp.derived(pair_rows),
-        [],
-    )
-    moves, reward = rows.matrix(mdp.shape[0]).toarray().reshape(*mdp.shape, -1), rows.reward.reshape(mdp.shape)
+    learner = Learner(mdp, [member], setting.rounds * setting.round_size, **where)
+    rows = mdp.derived(pair_rows)
+    curve = []
+    moves = rows.matrix(mdp.shape[0]).toarray().reshape(*mdp.shape, -1)
+    reward = rows.reward.reshape(mdp.shape)
     for k in range(setting.rounds):
         q = on_host(learner.runs.q).reshape(runs, *mdp.shape)
         policy = policies.epsilon_greedy(q, setting.epsilon if k else 1, ties="lowest").numpy()
-        chain, earned, v = (
-            np.einsum("rsa,sat->rst", policy, moves),
-            (policy * reward).sum(-1, keepdims=True),
-            0 * policy[..., :1],
-        )
+        chain = np.einsum("rsa,sat->rst", policy, moves)
+        earned = (policy * reward).sum(-1, keepdims=True)
+        v = 0 * policy[..., :1]
         for _ in range(_SCORED_STEPS):
             v = earned + chain @ v
         curve.append(v[..., 0] @ mdp.start.numpy())

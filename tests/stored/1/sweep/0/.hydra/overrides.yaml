@@ -3,3 +3,4 @@
 - episodes=1000
 - runs=2
 - curve_points=2
+- algo.epsilon=null
