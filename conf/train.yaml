@@ -7,7 +7,7 @@ defaults:
   - override hydra/sweeper: batched
 
 episodes: null # of each run; null is env.episodes, or 200,000 for a simulator
-runs: null # null is 8, or 1 for a simulator
+runs: null # null is 8, or 1 for a simulator or a table of over 2 million pairs
 seed: 0
 gamma: null # null is env.gamma
 device: auto # or cpu, cuda, cuda:N

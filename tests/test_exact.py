@@ -138,3 +138,16 @@ def test_a_reward_on_the_way_into_an_endless_loss_is_not_unbounded():
     rows = [("s", "a", "end", 1, 1, 1), ("s", "b", "trap", 1, 0, 0), ("trap", "a", "pit", 1, 1, 0)]
     with pytest.warns(UserWarning, match="pit, trap may never end"):
         assert mc.exact.solve(from_rows([*rows, ("pit", "a", "pit", 1, -1, 0)], gamma=1)).value == 1
+
+
+@pytest.mark.parametrize("rewards", ["everywhere", "in one state", "of every size"])
+@pytest.mark.parametrize("gamma", [0.9, 0.9999, 1])
+def test_a_large_random_model_is_never_factorised(monkeypatch, rewards, gamma):
+    """Its factors would be dense, and take hours."""
+    monkeypatch.delattr("scipy.sparse.linalg.splu")
+    mdp = mc.envs.random_mdp(20_000, 2, termination=0.02)
+    tables = {name: getattr(mdp, name).clone() for name in ("next_state", "prob", "terminated", "start")}
+    state = torch.arange(20_000)[:, None, None]
+    scale = {"everywhere": 1, "in one state": state == 7, "of every size": 10.0 ** (state % 24 - 12)}[rewards]
+    best = mc.exact.solve(mc.MDP(**tables, reward=-mdp.reward * scale, gamma=gamma))
+    assert_same(best.q.amax(1), best.v, 1e-11)

@@ -18,6 +18,7 @@ from torchmc.simulator import Simulator
 CHECKPOINT = "checkpoint.pt"
 _MAY_CHANGE = ("episodes", "device", "engine", "curve_points", "checkpoint_seconds", "resume")
 _DEFAULT_RUNS = 8
+_PAIRS_FOR_ONE_RUN = 2_000_000  # above this, eight runs would take gigabytes
 _SIMULATOR_EPISODES = 200_000
 
 
@@ -59,9 +60,8 @@ def make_plan(job: Job) -> Plan:
     tabled, fingerprint = isinstance(env, MDP), env.fingerprint()
     default_episodes = config["env"].get("episodes", DEFAULT_EPISODES) if tabled else _SIMULATOR_EPISODES
     episodes = check_count("episodes", default_episodes if config["episodes"] is None else config["episodes"])
-    runs = check_count(
-        "runs", (_DEFAULT_RUNS if tabled else 1) if config["runs"] is None else config["runs"], high=MOST_RUNS
-    )
+    default_runs = _DEFAULT_RUNS if tabled and env.allowed.numel() <= _PAIRS_FOR_ONE_RUN else 1
+    runs = check_count("runs", default_runs if config["runs"] is None else config["runs"], high=MOST_RUNS)
     checkpoint = None if source is None else _checkpoint(source, config, fingerprint, episodes)
     return Plan(job, env, fingerprint, name, options, episodes, runs, checkpoint, has_folder)
 

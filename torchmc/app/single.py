@@ -14,7 +14,7 @@ from torchmc.app.plans import Plan
 from torchmc.app.scoring import Scorer, root_mean_square
 from torchmc.errors import EstimateWarning, InputError
 from torchmc.exact.evaluation import check_model
-from torchmc.learn.prediction import Prediction, predict
+from torchmc.learn.prediction import Prediction, check_options, predict
 from torchmc.mdp import MDP
 
 
@@ -23,6 +23,7 @@ def run_prediction(plan: Plan) -> dict[str, Any]:
     env = plan.env
     config = plan.job.config
     options = presets.PREDICT | plan.options
+    check_options(options["estimator"], options["visits"], options["cut"])
     target = policies.checked(options.pop("target"), env, "target")
     behavior = options.pop("behavior")
     behavior = target if behavior is None else policies.checked(behavior, env, "behavior")

@@ -42,7 +42,8 @@ class Training:
         )
         self.scorer = Scorer(self.env) if isinstance(self.env, MDP) else None
         if self.scorer:
-            self.scorer.optimum  # noqa: B018  (it refuses a model that has none)
+            # Now, to refuse a model that has no optimum, and before learning takes up memory.
+            _ = self.scorer.optimum, self.scorer.uniform_value
         self.curves = [Curves(plan.runs) for plan in batch]
         self.seconds = [0.0] * len(batch)
         self.scores: dict[int, dict[str, Any]] = {}  # of each job's latest point

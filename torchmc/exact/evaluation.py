@@ -17,7 +17,7 @@ from torchmc.labels import listed
 from torchmc.mdp import MDP, MOST_STEPS
 
 _SWEEP_ENTRIES = 200_000  # as long as a sparse factorisation takes to set up
-_REFINEMENTS = 4
+_REFINEMENTS, _KRYLOV_STEPS = 6, 150
 STATES_TO_FACTORISE = 1500
 
 
@@ -111,7 +111,9 @@ def _never_ending(steps: Rows) -> tuple[np.ndarray, np.ndarray]:
     return trapped, np.isfinite(dijkstra(graph.T, indices=paying, min_only=True, unweighted=True))
 
 
-def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarray | None:
+def krylov(
+    steps: Rows, v: np.ndarray, gamma: float, shrink: float, most_steps: int = _KRYLOV_STEPS
+) -> np.ndarray | None:
     """Shrink the residual by a factor, or with 0 down to rounding. None if the steps make too little way.
 
     The system is that of a Gauss-Seidel sweep, which takes about half the steps of the Bellman equation's own.
@@ -126,23 +128,26 @@ def krylov(steps: Rows, v: np.ndarray, gamma: float, shrink: float) -> np.ndarra
 
     unpaid = steps._replace(reward=np.zeros_like(v))
     system = linalg.LinearOperator((len(v), len(v)), partial(moved, unpaid), dtype=float)
-    for refinement in range(_REFINEMENTS + 1):
-        residual = -moved(steps, v)
-        # A state whose value is huge has only rounding left in its residual, and that would drown the others'.
-        scale = 0.0 if shrink else typical_size(v)
-        residual[np.abs(residual) <= 1e-13 * (np.abs(v) + scale)] = 0
-        size = np.abs(residual).max()
-        if not size or refinement == _REFINEMENTS:
-            return v if size <= 1e-13 * np.abs(v).max() else None
-        with np.errstate(all="ignore"):  # the residual is scaled because SciPy's tests for breakdown are absolute
-            precision = max(shrink, 1e-14 * scale / size, 1e-14)
-            step, failed = linalg.bicgstab(system, residual / size, rtol=precision, maxiter=150)
-        if failed:
-            break
-        v = v + size * step
-        if shrink:
+    for _ in range(_REFINEMENTS):
+        residual, typical = -moved(steps, v), 0.0 if shrink else typical_size(v)
+        if (np.abs(residual) <= 1e-13 * (np.abs(v) + typical)).all():
             return v
-    return None
+        # A state whose value is huge has only rounding left in its residual, and that would drown the others'.
+        residual[np.abs(residual) <= 1e-15 * np.abs(v)] = 0
+        size = np.abs(residual).max()
+        with np.errstate(all="ignore"):  # the residual is scaled because SciPy's tests for breakdown are absolute
+            precision = max(shrink, 1e-14 * typical / size, 1e-14)
+            step, status = linalg.bicgstab(system, residual / size, rtol=precision, maxiter=most_steps)
+        if status > 0:
+            break
+        if status < 0:  # a breakdown, as from a residual in only a few states. Sweeps spread it.
+            v = v.copy()
+            sweep_chain(steps, v, gamma, 10)
+        elif shrink:
+            return v + size * step
+        else:
+            v = v + size * step
+    return v if np.abs(moved(steps, v)).max() <= 1e-13 * np.abs(v).max() else None
 
 
 def typical_size(v: np.ndarray) -> float:
@@ -151,13 +156,13 @@ def typical_size(v: np.ndarray) -> float:
     return max(float(np.quantile(sizes, 0.25, method="lower")), 1e-15 * sizes.max()) if len(sizes) else 0.0
 
 
-def _cheap_to_factorise(steps: Rows) -> bool:
-    """Tiny; or small and regular, like a grid, whose moves change a state's number in only a few ways."""
-    states = len(steps.reward)
-    if not 200 < states <= STATES_TO_FACTORISE:
-        return states <= 200
-    jumps = steps.next_state + np.repeat(np.arange(states, 0, -1), np.diff(steps.first))
-    return int(np.count_nonzero(np.bincount(jumps))) < states / 4
+def _is_regular(steps: Rows) -> bool:
+    """Whether factors will stay sparse: there is one way on from each state, or as on a grid, moves change a state's
+    number in only a few ways."""
+    moves = np.diff(steps.first)
+    sample = moves[:5000]
+    jumps = steps.next_state[: steps.first[len(sample)]] - np.repeat(np.arange(len(sample)), sample)
+    return bool(moves.max() <= 1 or np.count_nonzero(np.bincount(jumps + len(sample))) < len(sample) / 4)
 
 
 def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
@@ -168,8 +173,11 @@ def _solve(steps: Rows, v: np.ndarray, gamma: float) -> np.ndarray:
     """
     if sweep_chain(steps, v, gamma, max(4, _SWEEP_ENTRIES // (len(steps.prob) + len(v)))):
         return v
-    if not _cheap_to_factorise(steps) and (settled := krylov(steps, v, gamma, 0.0)) is not None:
-        return settled
+    regular = len(v) <= 200 or _is_regular(steps)
+    if len(v) > STATES_TO_FACTORISE or not regular:
+        settled = krylov(steps, v, gamma, 0.0, _KRYLOV_STEPS * (1 if regular else 20))
+        if settled is not None:
+            return settled
     from scipy.sparse import eye_array, linalg
 
     system = eye_array(len(v), format="csr") - steps._replace(prob=gamma * steps.prob).matrix(len(v))

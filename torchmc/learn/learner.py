@@ -20,7 +20,7 @@ from torchmc.errors import EstimateWarning, InputError, check_count
 from torchmc.learn.options import MOST_RUNS, Options
 from torchmc.learn.schedules import schedules
 from torchmc.mdp import MDP
-from torchmc.parallel import threads
+from torchmc.parallel import split, threads
 from torchmc.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ _LAUNCH_SECONDS = 0.4  # a launch cannot be interrupted
 _SECONDS_A_PAIR = 4e-8  # but it must be several times as long as setting up its tables takes
 _FIRST_LAUNCH_STEPS = 2**26
 _MOST_SCHEDULE_ROWS = 2**18
+_PAIRS_AT_ONCE = 2**20  # making a policy takes several times its size for a moment
 
 
 class Member(NamedTuple):
@@ -67,7 +68,10 @@ class Control:
         Learnt from a log, only logged actions are allowed, and a state with none has a row of zeros.
         """
         choices = self.allowed.any(1, keepdim=True)
-        return policies.greedy(self.q, self.allowed | ~choices, ties=self.ties).mul_(choices)
+        policy = torch.empty_like(self.q)
+        for runs in split(len(self.q), self.q.numel() // _PAIRS_AT_ONCE):
+            policy[runs] = policies.greedy(self.q[runs], self.allowed | ~choices, ties=self.ties).mul_(choices)
+        return policy
 
 
 class Learner:
@@ -79,37 +83,17 @@ class Learner:
         self.env, self.members, options = env, members, members[0].options
         for member in members:
             _check_member(member)
-        total = sum(member.runs for member in members)
-        pairs = math.prod(env.shape)
-        if isinstance(env, Simulator):
-            if options.starts != "environment":
-                raise InputError("A simulator cannot be put in a state, so it has no exploring starts. Use onpolicy.")
-            self.choice, self.world = env.choose(engine, device), env.world()
-            self._learn: Any = partial(self.choice.engine.learn, player=env.play_round)  # type: ignore[call-arg]
-        else:
-            size = options.round_size
-            at_once = total * (size if size >= engines.ROUND_TO_FILL_WARPS else min(size, 32))
-            self.choice = engines.choose(engine, device, at_once=at_once, episodes=total * episodes)
-            self.world = sampler.world(env, self.choice, options.starts)
-            self._learn = self.choice.engine.learn
-        workers = min(total, threads()) if self.choice.name == "numba" else 0
-        bytes_a_pair = total * (160 if self.choice.name == "torch" else 56) + workers * 32
-        engines.check_memory(pairs * bytes_a_pair, self.choice.device, f"{total:,} runs")
-        self.method = _method(options, env, self.choice)
-        ends = accumulate(member.runs for member in members)
+        ends = list(accumulate(member.runs for member in members))
         self.shares = [slice(end - member.runs, end) for member, end in zip(members, ends)]
-        runs = at.Runs(
-            key=np.empty(total, np.int64),
-            setting=np.empty(total, np.int64),
-            q=np.zeros((total, pairs)),
-            weight=np.zeros((total, pairs)),
-            count=np.zeros((total, pairs), np.int64),
-            totals=np.zeros((total, at.TOTALS_COLUMNS)),
-        )
-        for i, (member, share) in enumerate(zip(members, self.shares)):
-            runs.key[share] = sampler.run_keys(member.seed, member.runs)
-            runs.setting[share] = i
-        self.runs = at.Runs(*map(self.choice.put, runs))
+        total, pairs = ends[-1], math.prod(env.shape)
+        self.choice = _choose(env, options, total, episodes, device, engine)
+        self.method = _method(options, env, self.choice)
+        self._learn: Any = self.choice.engine.learn
+        if isinstance(env, Simulator):
+            self.world, self._learn = env.world(), partial(self._learn, player=env.play_round)
+        else:
+            self.world = sampler.world(env, self.choice, options.starts)
+        self.runs = at.Runs(*map(self.choice.put, _new_runs(members, self.shares, pairs)))
         self.episodes = self.rounds = 0
         self._launch_seconds = max(_LAUNCH_SECONDS, _SECONDS_A_PAIR * pairs * (total + 8))
         slow = 1 if self.choice.name != "torch" else 64 if isinstance(env, MDP) else 1024
@@ -156,6 +140,32 @@ def _check_member(member: Member) -> None:
             EstimateWarning,
             stacklevel=4,
         )
+
+
+def _choose(
+    env: MDP | Simulator, options: Options, runs: int, episodes: int, device: str, engine: str
+) -> engines.Choice:
+    if isinstance(env, Simulator):
+        if options.starts != "environment":
+            raise InputError("A simulator cannot be put in a state, so it has no exploring starts. Use onpolicy.")
+        choice = env.choose(engine, device)
+    else:
+        size = options.round_size
+        at_once = runs * (size if size >= engines.ROUND_TO_FILL_WARPS else min(size, 32))
+        choice = engines.choose(engine, device, at_once=at_once, episodes=runs * episodes)
+    workspaces = min(runs, threads()) if choice.name == "numba" else 0
+    bytes_a_pair = runs * (160 if choice.name == "torch" else 72) + workspaces * 32
+    engines.check_memory(math.prod(env.shape) * bytes_a_pair, choice.device, f"{runs:,} runs")
+    return choice
+
+
+def _new_runs(members: Sequence[Member], shares: list[slice], pairs: int) -> at.Runs:
+    total = shares[-1].stop
+    key, setting = np.empty(total, np.int64), np.empty(total, np.int64)
+    for i, (member, share) in enumerate(zip(members, shares)):
+        key[share], setting[share] = sampler.run_keys(member.seed, member.runs), i
+    tables = np.zeros((total, pairs)), np.zeros((total, pairs)), np.zeros((total, pairs), np.int64)
+    return at.Runs(key, setting, *tables, np.zeros((total, at.TOTALS_COLUMNS)))
 
 
 def _method(options: Options, env: MDP | Simulator, choice: engines.Choice) -> at.Method:

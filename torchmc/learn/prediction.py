@@ -182,6 +182,12 @@ class Prediction:
         return errors._replace(value=torch.where(unsure, torch.nan, errors.value))
 
 
+def check_options(estimator: str, visits: str, cut: str) -> None:
+    check_choice("estimator", estimator, estimators.FOR_PREDICTION)
+    check_choice("visits", visits, VISITS)
+    check_choice("cut", cut, CUTS)
+
+
 def predict(
     env: MDP | Simulator | Episodes,
     target: Any,
@@ -202,9 +208,7 @@ def predict(
     A policy is a table [S, A], an action for each state, "uniform", "optimal", one of the environment's named
     policies, or a file. A log brings its own behaviour probabilities (or takes `behavior="counts"`), and needs `gamma`.
     """
-    check_choice("estimator", estimator, estimators.FOR_PREDICTION)
-    check_choice("visits", visits, VISITS)
-    check_choice("cut", cut, CUTS)
+    check_options(estimator, visits, cut)
     if isinstance(env, Episodes):
         refuse_for_logs(episodes, runs)
         return _from_log(env, target, behavior, gamma, estimator, visits, cut, runs=1)
