@@ -90,7 +90,8 @@ class Learner:
         self.method = _method(options, env, self.choice)
         self._learn: Any = self.choice.engine.learn
         if isinstance(env, Simulator):
-            self.world, self._learn = env.world(), partial(self._learn, player=env.play_round)
+            self.world = env.world()
+            self._learn = partial(self._learn, player=env.play_round)  # type: ignore[call-arg]
         else:
             self.world = sampler.world(env, self.choice, options.starts)
         self.runs = at.Runs(*map(self.choice.put, _new_runs(members, self.shares, pairs)))
