@@ -11,18 +11,8 @@ import numpy as np
 from torchmc.compiled import index, inline, kernel, pasted
 from torchmc.engines import records as at
 from torchmc.engines.numba_policies import may_change, ratio, refresh, target_value
-from torchmc.engines.numba_steps import (
-    PAIRS_IN_CACHE,
-    Acting,
-    advance,
-    begin_episodes,
-    compiled_rules,
-    first_lanes,
-    first_time,
-    is_plain,
-    pop,
-    walk_back,
-)
+from torchmc.engines.numba_samples import PAIRS_IN_CACHE, first_time, is_plain, walk_back
+from torchmc.engines.numba_steps import Acting, advance, begin_episodes, compiled_rules, first_lanes, pop
 from torchmc.instructions import after, prefetch, take_next
 
 _AHEAD = index(12)  # how far ahead in a list to prefetch, take_next

@@ -23,7 +23,8 @@ def _memory(world: World) -> tuple[np.ndarray, Tape]:
     lanes = np.empty(1, LANES)
     count = min(MOST_LANES, max(1, _TAPE_STEPS // world.cap))
     lanes["count"] = count
-    return lanes, Tape(np.empty(count * (world.cap + 1), STEP), np.empty(count * (world.cap + 1)))
+    room = count * world.cap + 1  # prefetching reads one step past the last
+    return lanes, Tape(np.empty(room, STEP), np.empty(room))
 
 
 def tally(

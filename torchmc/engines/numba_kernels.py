@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from torchmc.compiled import index, inline, kernel
-from torchmc.engines.numba_steps import PAIRS_IN_CACHE, first_time, is_plain, play, pop, walk_back
+from torchmc.engines.numba_samples import PAIRS_IN_CACHE, first_time, is_plain, walk_back
+from torchmc.engines.numba_steps import play, pop
 
 
 @inline

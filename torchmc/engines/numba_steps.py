@@ -1,9 +1,8 @@
-"""The loops that Numba's kernels are made of.
+"""Playing episodes onto a tape, for Numba's kernels.
 
-A thread plays a group of episodes side by side, one in each lane. Every loop runs over all live lanes or over the
-whole tape and has no branch that depends on a draw, so the processor overlaps the look-ups of many episodes. What
-limits them is the number of instructions, so the usual cases get copies with their options compiled in: an argument
-that is None or a literal costs nothing.
+A thread plays a group of episodes side by side, one in each lane. A step is a loop over the live lanes in which hardly
+a branch depends on a draw, so the processor overlaps the look-ups of many episodes. What limits it is then the number
+of instructions, so the usual cases get copies with their options compiled in: None or a literal costs nothing.
 """
 
 from typing import Any, NamedTuple
@@ -12,12 +11,10 @@ import numpy as np
 
 from torchmc import rules
 from torchmc.compiled import index, inline, pasted
-from torchmc.engines.records import COUNT, EACH_EPISODE, EACH_ROUND, TOTAL, WEIGHT
-from torchmc.estimators import NO_CLIP
+from torchmc.engines.records import EACH_EPISODE, EACH_ROUND
 from torchmc.instructions import BLOCK, after, choose, count_below, exp, prefetch, trailing_zeros
 
-MOST_LANES = 64
-PAIRS_IN_CACHE = 2**14
+MOST_LANES = 64  # the bits of a mask
 _CELLS_IN_CACHE = 2**18
 
 
@@ -153,7 +150,7 @@ def _act(world: Any, lanes: Any, tape: Any, i: Any, lane: Any, salt: int, policy
 
 @inline
 def _land(world: Any, lanes: Any, tape: Any, i: Any, lane: Any, half: Any) -> Any:
-    """Gives the lane's bit if its episode has ended."""
+    """Gives the lane's bit if its episode has ended, which is when its state is negative."""
     lanes.state[lane] = state = world.cells[half + index(1)]
     tape.reward[i] = world.rewards[(half >> index(1)) + index(1)]
     return index(np.uint32(state) >> 31) << lane
@@ -222,63 +219,3 @@ def play(world: Any, lanes: Any, tape: Any, key: int, begin: int, count: int, li
         steps, live = advance(world, lanes, tape, steps, live, t, policy)
         t += 1
     return steps, live
-
-
-@inline
-def first_time(seen: Any, item: Any, lane: Any) -> Any:
-    """Whether the lane meets the item for the first time. Whoever calls this clears `seen` afterwards."""
-    before, bit = seen[item], index(1) << index(lane)
-    seen[item] = before | bit
-    return (before & bit) == index(0)
-
-
-@inline
-def add_step(
-    tape: Any, i: Any, later: float, weight: float, how: Any, ratio: Any, offset: Any, plane: Any
-) -> tuple[float, float]:
-    """Add a step's N, D and 1 to its sums. Takes u + c N of the step after and its own D, and hands both back.
-
-    `how` is (gamma, the estimator, the sums). `ratio` is None on-policy. `offset` is u, and None if the estimator
-    neither bootstraps nor clips. `plane` is the number of pairs in a table of sums, or None if there is only one.
-    """
-    gamma, estimator, sums = how
-    pair = tape.step[i].pair
-    slot = index(3) * (index(pair) if plane is None else pair + index(plane) * tape.step[i].plane)
-    total = compiled_rules.sample(tape.reward[i], 1.0 if ratio is None else weight, later, gamma)
-    if ratio is None:
-        sums[slot + index(TOTAL)] += total
-        sums[slot + index(COUNT)] += 1.0
-        return total, weight
-    rho = ratio[pair]
-    sums[slot + index(TOTAL)] += total
-    sums[slot + index(WEIGHT)] += weight
-    sums[slot + index(COUNT)] += 1.0
-    c, u = rho, -0.0  # adding -0.0 compiles to nothing
-    if offset is not None:
-        c = compiled_rules.trace(rho, estimator.clip)
-        u = offset[pair] if estimator.bootstraps else 0.0
-    return compiled_rules.hand_back(total, weight, rho, c, u, estimator.d0, estimator.d1)
-
-
-@inline
-def walk_back(lanes: Any, tape: Any, i: Any, how: Any, ratio: Any, offset: Any, plane: Any, large: bool) -> float:
-    """`add_step` for each of the first i steps, from the last. Gives the sum of their rewards."""
-    earned = 0.0
-    while i:
-        i -= index(1)
-        if large and i > index(24):
-            prefetch(how[2], index(3) * tape.step[i - index(24)].pair)
-            if ratio is not None:
-                prefetch(ratio, tape.step[i - index(24)].pair)
-        lane = tape.step[i].lane
-        earned += tape.reward[i]
-        later, weight = add_step(tape, i, lanes.later[lane], lanes.weight[lane], how, ratio, offset, plane)
-        lanes.later[lane] = later
-        if ratio is not None:
-            lanes.weight[lane] = weight
-    return earned
-
-
-@inline
-def is_plain(estimator: Any) -> bool:
-    return estimator.clip >= NO_CLIP and not estimator.bootstraps
