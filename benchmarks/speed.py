@@ -94,7 +94,7 @@ def simulation(device: str, words: list[str]) -> bool:
     cases |= {f"predict {name}, bootstrap": partial(prediction, name, "bootstrap") for name in WORKLOADS}
     if device == "cpu":
         cases |= {
-            f"control {name}, {runs} runs": partial(control, name, runs)
+            f"control {name}, {runs} run{'s' * (runs > 1)}": partial(control, name, runs)
             for name in ("grid", "taxi")
             for runs in (1, 16, 256)
         }

@@ -193,3 +193,10 @@ def test_a_certain_return_has_no_error():
     assert mc.predict(world, "optimal", episodes=1000).v_stderr[0, 1:15].tolist() == [0] * 14
     stderr = mc.predict(world, "uniform", episodes=1000).stderr[0, 1]
     assert stderr[3] == 0 < stderr[:3].min()  # left, from state 1, is into the corner
+
+
+def test_errors_cover_where_tails_carry_a_little_of_the_weight():
+    mdp = mc.envs.grid(max_steps=130)
+    found = mc.predict(mdp, "uniform", episodes=3000, runs=400)
+    covered = (found.value - mc.exact.evaluate(mdp, "uniform").value).abs() < 1.96 * found.value_stderr
+    assert covered.double().mean() > 0.95 - 3 * (0.05 * 0.95 / 400) ** 0.5

@@ -325,3 +325,9 @@ def test_retrace_from_a_log_settles_on_the_optimal_values():
     learnt = mc.control(mc.rollout(mdp, "uniform", episodes=2000), gamma=0.95, hold_out=0)
     seen = learnt.count[0] > 0
     assert learnt.q[0][seen].tolist() == approx(mc.exact.solve(mdp).q[seen].tolist(), abs=1e-3)
+
+
+def test_a_long_corridor_is_learnt_from_a_log_to_its_far_end():
+    mdp = mc.envs.grid((1, 80), slip=0, gamma=1, max_steps=3)
+    learnt = mc.control(mc.rollout(mdp, "uniform", episodes=20_000), gamma=1, hold_out=0)
+    assert learnt.v[0, 0] == approx(9 - 78, abs=0.01)

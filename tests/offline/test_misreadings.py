@@ -143,3 +143,15 @@ def test_a_policy_acts_only_on_its_own_states():
     for seen in 1.7, None:
         with pytest.raises(mc.InputError, match="no action for state"):
             policy.act(seen)
+
+
+def test_a_primed_state_is_the_next_one(save):
+    log = mc.Episodes.read(save(lines("episode,S,A,R,S'", "1,x,go,1,y")))
+    assert (log.states[log.state[0]], log.states[log.final_state[0]]) == ("x", "y")
+
+
+def test_values_that_are_still_growing_draw_a_warning(save):
+    rows = "1,s,go,1,0.5,0", "1,s,stop,0,0.5,1"  # going on pays 1 for ever
+    log = mc.Episodes.read(save(lines("episode,state,action,reward,behavior_prob,done", *rows)))
+    with pytest.warns(UserWarning, match="has not settled"):
+        mc.control(log, gamma=1, hold_out=0)

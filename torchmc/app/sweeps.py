@@ -113,6 +113,7 @@ def _jobs(loader: Any, config: DictConfig, arguments: list[str]) -> list[Job]:
     axes = {o.get_key_element(): _settings(o) for o in OverridesParser.create(loader).parse_overrides(arguments)}
     check_count("The number of jobs", math.prod(map(len, axes.values())), high=MOST_JOBS)
     composed: dict[tuple, DictConfig] = {}
+    asks_hydra: dict[tuple, bool] = {}  # as by ${hydra:job.num}, which costs a copy of its config for each job
     jobs = []
     owner = uuid.uuid4().hex
     root = Path(config.hydra.sweep.dir).resolve()
@@ -124,6 +125,7 @@ def _jobs(loader: Any, config: DictConfig, arguments: list[str]) -> list[Job]:
                 composed[shape] = loader.load_sweep_config(config, overrides)
             except Exception as error:  # a mistake in a YAML file can surface as almost any
                 raise InputError(f"In the job {' '.join(overrides)}: {command.explain(error)}") from None
+            asks_hydra[shape] = "${hydra:" in str(OmegaConf.to_container(composed[shape]))
         own = composed[shape]
         for key, setting in zip(axes, settings):
             if setting.number is not None:
@@ -131,7 +133,8 @@ def _jobs(loader: Any, config: DictConfig, arguments: list[str]) -> list[Job]:
         with read_write(own.hydra), open_dict(own.hydra):
             own.hydra.job.num = own.hydra.job.id = number
             own.hydra.job.override_dirname = _dirname(overrides, config.hydra.job.config.override_dirname)
-        HydraConfig.instance().set_config(own)  # for ${hydra:job.num} and its like
+        if asks_hydra[shape]:
+            HydraConfig.instance().set_config(own)
         jobs.append(Job(plain(own), overrides, root / str(own.hydra.sweep.subdir), owner))
     if len({job.folder for job in jobs}) < len(jobs):
         raise InputError("hydra.sweep.subdir gives two jobs the same folder. Make it depend on every swept key.")

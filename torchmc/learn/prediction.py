@@ -127,17 +127,18 @@ class Prediction:
         return overall <= 0.01
 
     @property
-    def _tails_carry_weight(self) -> bool:
-        return self._bootstrap and self.cut_share * reach(self._source) >= 0.1 * self._sums.steps.mean() / self.episodes
+    def _tail_share(self) -> float:
+        """About how much of the estimates' weight lies on the tails of cut episodes."""
+        return self._bootstrap * self.cut_share * reach(self._source) * self.episodes / self._sums.steps.mean()
 
     def _grouping(self) -> tuple[int, float]:
         """How many groups, and by what to widen their standard error: with few, Student's t matters.
 
-        Where tails carry weight each group values its own, and for that it needs many episodes that end or fade out.
+        Each group values its own tails, and where they carry much weight it needs many episodes that end or fade out.
         Each group also costs a pass over the table, which for a large one is most of the cost.
         """
         groups = _GROUPS if self.q[0].numel() <= max(_SMALL_TABLE, self._sums.steps.mean() / _GROUPS) else _GROUPS // 4
-        if self._tails_carry_weight:
+        if self._tail_share >= 0.1:
             endings = self.episodes * (1 - self.cut_share * self._source.gamma**self._source.longest)
             groups = min(groups, int(np.clip(endings // 100, 4, _GROUPS // 2)))
         elif groups == _GROUPS:
@@ -151,7 +152,7 @@ class Prediction:
         """Of the groups of episodes [begin, end), run after run."""
         key = self._key[runs]
         batch = key.repeat(len(begin)), np.tile(begin, len(key)), np.tile(end, len(key))
-        if self._tails_carry_weight:
+        if self._tail_share >= 0.005:  # tails that all groups shared would add nothing to their scatter
             return Tails(self._source, *batch).sums()
         return self._source.sums(*batch, None if self._tail is None else self._tail[runs].repeat(len(begin), 0))
 

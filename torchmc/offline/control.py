@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from torchmc import estimators, policies
 from torchmc.compiled import index, kernel
 from torchmc.engines.numba_steps import compiled_rules
 from torchmc.episodes import Episodes
-from torchmc.errors import InputError, check_count, check_number
+from torchmc.errors import EstimateWarning, InputError, check_count, check_number
 from torchmc.learn.learner import Control
 from torchmc.learn.options import Options, preset
 from torchmc.learn.sums import Quotient
@@ -70,7 +71,7 @@ def _learn(log: Episodes, options: Options, gamma: float) -> tuple[Tensor, Tenso
     """Rounds of control in which each round is the whole log. Gives Q, NaN without data, and the counts.
 
     A round replaces Q for as long as that brings it closer to rest. On a finite log the policy can go round in a
-    circle instead, so each round that makes no headway lowers the rate, as forgetting does.
+    circle instead, so each round that turns back without shrinking lowers the rate, as forgetting does.
     """
     rounds = _Rounds(log, options, gamma)
     count = torch.from_numpy(np.bincount(rounds.pair[rounds.counted], minlength=math.prod(log.shape))).view(log.shape)
@@ -80,16 +81,20 @@ def _learn(log: Episodes, options: Options, gamma: float) -> tuple[Tensor, Tenso
     q = torch.where(known, q, 0.0)
     tolerance = _SETTLED * math.sqrt(known.sum() / count.sum())
     least_change = math.inf
-    stalls = 0
+    stalls, lately = 0, torch.zeros_like(q)
     for _ in range(_MOST_ROUNDS):
         target = policies.greedy_among(q, choices, lowest=options.ties == "lowest")
         step = rounds.estimate(target, q).sub_(q).nan_to_num_(0.0, 0.0, 0.0)
         change = float(step.norm())
-        stalls = stalls + (change > 0.999 * least_change)
+        stalls += bool(change > 0.999 * least_change and (step * lately).sum() < 0)
+        lately = 0.9 * lately + step
         least_change = min(change, least_change)
         q += step * ((options.forgetting + 1) / (options.forgetting + 1 + stalls))
         if change <= tolerance * q.norm() or stalls == _MOST_STALLS:
             break
+    else:
+        message = f"Q has not settled after {_MOST_ROUNDS} passes over the log. Use a lower gamma, or more episodes."
+        warnings.warn(message, EstimateWarning, stacklevel=4)
     return torch.where(known, q, torch.nan), count
 
 

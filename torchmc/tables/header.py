@@ -25,7 +25,7 @@ SYNONYMS = {
     "behavior_prob": "behaviour_prob behavior_probability behaviour_probability behavior behaviour propensity "
     "propensity_score pscore action_prob pi_b logging_prob prob probability",
     "target_prob": "target_probability pi_e evaluation_prob",
-    "next_state": "next_states next_obs next_observation new_obs s_next",
+    "next_state": "next_states next_obs next_observation new_obs s_next s_prime state_prime",
     "done": "dones is_done",
     "terminated": "is_terminated terminal terminals termination terminations is_terminal ended is_final",
     "truncated": "is_truncated timeout timeouts truncation truncations time_limit_truncated",
@@ -183,7 +183,8 @@ def _named(name: str, names: Sequence[str]) -> list[int]:
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", str(name)).casefold()
+    """A closing prime is no mere punctuation: s' is the next state."""
+    return re.sub(r"[\W_]", "", re.sub(r"^([^']+)['′’]\s*$", r"\1prime", str(name))).casefold()
 
 
 def _as_list(chosen: Any) -> list[str]:
