@@ -67,7 +67,7 @@ class Scorer:
     def _dense_model(self) -> tuple[np.ndarray, np.ndarray]:
         """gamma P [S, A, S], and the mean reward [S, A]."""
         rows, (states, actions) = self.mdp.derived(pair_rows), self.mdp.shape
-        place = np.repeat(np.arange(states * actions), np.diff(rows.first)) * states + rows.next_state
+        place = rows.row_of_entries() * states + rows.next_state
         moves = np.bincount(place, self.mdp.gamma * rows.prob, states * actions * states)
         return moves.reshape(states, actions, states), rows.reward.reshape(states, actions)
 

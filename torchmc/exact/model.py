@@ -17,6 +17,10 @@ class Rows(NamedTuple):
     reward: Any  # [rows]: the mean, over all outcomes
     ends: Any  # [rows]: the chance of terminating
 
+    def row_of_entries(self) -> np.ndarray:
+        """For each entry of `next_state` and `prob`, the row that it is in."""
+        return np.repeat(np.arange(len(self.reward)), np.diff(self.first))
+
     def matrix(self, states: int) -> Any:
         from scipy.sparse import csr_array
 

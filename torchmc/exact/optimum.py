@@ -114,7 +114,7 @@ def _first_policy(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
     idle = np.zeros(states, np.int64)
     find_idle(rows, allowed, idle)
     moves, hopeless = rows.matrix(states), np.zeros(states, bool)
-    pair = np.repeat(np.arange(states * actions), np.diff(rows.first))
+    pair = rows.row_of_entries()
     exit_node = states + states * actions
     while True:
         # The likeliest paths to an exit, walked backwards through nodes for the states, the pairs and the exit.
@@ -145,7 +145,7 @@ def _paid_in_a_loop(rows: Rows, shape: tuple[int, int]) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    pair = np.repeat(np.arange(len(rows.reward)), np.diff(rows.first))
+    pair = rows.row_of_entries()
     state = (pair // shape[1]).astype(np.int32)
     graph = coo_array((rows.prob, (state, rows.next_state.view(np.int32))), (shape[0], shape[0]))
     group = connected_components(graph, connection="strong")[1]

@@ -189,7 +189,7 @@ class _Study:
         if self.returns is None:
             return seen
         least, most = self.returns
-        slack = 1e-9 * (self.returns[1] - self.returns[0])
+        slack = 1e-9 * (most - least)
         if seen[0] < least - slack or seen[1] > most + slack:
             raise InputError(
                 f"returns is [{least}, {most}], but the log's returns run from {seen[0]:.6g} to "

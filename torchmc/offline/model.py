@@ -1,6 +1,7 @@
 """A tabular model of a log: each pair's mean reward, and how often it led where."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,9 +45,14 @@ class Model:
         self.halves = [_Counts(moves[part], reward[part]) for part in (slice(pairs), slice(pairs, None))]
         self.whole = _Counts(*(a + b for a, b in zip(*self.halves)))
 
+    @cached_property
+    def _whole_v(self) -> np.ndarray:
+        """[S]: under the model of the whole log. A log that bootstraps has no horizon."""
+        return self._values(self.whole, self.horizon)[1]
+
     def tails(self) -> np.ndarray:
         """[B]: V of the state where each episode was cut, else 0. NaN where the model's episodes never end."""
-        return np.append(or_mean(self._values(self.whole)[1], self.log.visited), [0, 0])[self.next[self.last]]
+        return np.append(or_mean(self._whole_v, self.log.visited), [0, 0])[self.next[self.last]]
 
     def fit(self) -> Fit:
         q, v = (np.nan_to_num(np.array(tables)) for tables in zip(*map(self._values, self.halves[::-1])))
@@ -56,7 +62,7 @@ class Model:
         first = self.last - self.log.length.numpy() + 1
         starts = self.log.state.numpy()[first]
         surprise = self.log.reward.numpy() + self.gamma * later - q[self.half, self.pair]
-        return Fit(v[self.half[first], starts], surprise, self._values(self.whole, self.horizon)[1][starts].mean())
+        return Fit(v[self.half[first], starts], surprise, self._whole_v[starts].mean())
 
     def _values(self, counts: _Counts, horizon: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Q [S * A] and V [S]. The target keeps to the actions with data; a pair without any is worth its state."""

@@ -158,13 +158,18 @@ def match(
             f"{place} has no column for: {', '.join(missing)}. {shown} Name one with columns.{missing[0]}=NAME, "
             "or if there is no header, list them all with names=[...]."
         )
-    used = {i for places in found.values() for i in places}
-    spare = {plain_name(name): name.strip() for i, name in enumerate(names) if i not in used}
+    spare = {plain_name(name): name for name in spare_columns(names, found)}
     for role in (role for role in roles if role not in found and role not in dialect.columns):
         if near := difflib.get_close_matches(plain_name(role), spare, 1, 0.85):
             name = spare[near[0]]
             raise InputError(f"In {place}, is {name} the {role}? Set columns.{role}={name}, or columns.{role}=''.")
     return found
+
+
+def spare_columns(names: Sequence[str], found: Mapping[str, list[int]]) -> dict[str, int]:
+    """The name and place of each column that has no role."""
+    used = {i for places in found.values() for i in places}
+    return {name.strip(): i for i, name in enumerate(names) if i not in used and name.strip()}
 
 
 def _candidates(role: str, names: Sequence[str], dialect: Dialect) -> list[int]:

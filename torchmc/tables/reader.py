@@ -31,8 +31,7 @@ class Table:
         self._source = open_source(source, required, dialect)
         self.name, self.place = self._source.name, self._source.place
         self._columns = header.match(self._source.names, dialect, roles, required, self._source.heading)
-        used = {i for places in self._columns.values() for i in places}
-        self._spare = {name.strip(): i for i, name in enumerate(self._source.names) if i not in used and name.strip()}
+        self._spare = header.spare_columns(self._source.names, self._columns)
         self._values = self._read(dialect.decimal)
 
     def __contains__(self, role: str) -> bool:
